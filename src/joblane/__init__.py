@@ -1,0 +1,59 @@
+"""Background jobs on AWS Lambda."""
+
+from joblane.declarations.context import Context
+from joblane.declarations.errors import (
+    BackendError,
+    BusinessError,
+    ConfigurationError,
+    DeclarationError,
+    InvalidDataError,
+    JobFailedError,
+    JoblaneError,
+    JobTimeoutError,
+    JobTooLargeError,
+    Permanent,
+    RetryAfter,
+    Snooze,
+    UnknownEventError,
+    UnknownJobError,
+)
+from joblane.declarations.limit import Limit
+from joblane.declarations.queue import Queue
+from joblane.declarations.retry import Retry
+from joblane.declarations.schedule import Schedule
+from joblane.declarations.signature import Data, Header
+from joblane.execution.handle import Handle
+from joblane.execution.producer import EnqueueError, Prepared
+from joblane.execution.telemetry import Event
+from joblane.job import Job
+from joblane.router import Router
+
+__all__ = [
+    "BackendError",
+    "BusinessError",
+    "ConfigurationError",
+    "Context",
+    "Data",
+    "DeclarationError",
+    "EnqueueError",
+    "Event",
+    "Handle",
+    "Header",
+    "InvalidDataError",
+    "Job",
+    "JobFailedError",
+    "JobTimeoutError",
+    "JobTooLargeError",
+    "JoblaneError",
+    "Limit",
+    "Permanent",
+    "Prepared",
+    "Queue",
+    "Retry",
+    "RetryAfter",
+    "Router",
+    "Schedule",
+    "Snooze",
+    "UnknownEventError",
+    "UnknownJobError",
+]

@@ -1,0 +1,3 @@
+from joblane.cli import main
+
+main()

@@ -1,0 +1,121 @@
+"""boto3 clients whose calls end in time, and fail with Joblane's errors."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+from joblane.declarations.errors import BackendError, ConfigurationError
+from joblane.execution.ports import answer_by
+from joblane.execution.threads import spawn
+
+WIDTH = 32
+_DENIED = ("AccessDenied", "AccessDeniedException", "KMS.AccessDeniedException")
+_MISSING = (
+    "QueueDoesNotExist",
+    "AWS.SimpleQueueService.NonExistentQueue",
+    "ResourceNotFoundException",
+)
+_BAD_CREDENTIALS = (
+    *("ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "InvalidSecurity"),
+    *("SignatureDoesNotMatch", "UnrecognizedClientException", "InvalidSignatureException"),
+)
+
+
+class ServiceError(BackendError):
+    """An AWS service's own error, with its code and response."""
+
+    def __init__(self, text: str, code: str, response: dict[str, Any]) -> None:
+        super().__init__(text)
+        self.code = code
+        self.response = response
+
+
+class Clients:
+    def __init__(self, profile: str | None = None, region: str | None = None) -> None:
+        self._profile = profile
+        self._region = region
+        self._session: Any = None
+        self._clients: dict[object, Any] = {}
+        self._lock = threading.Lock()
+
+    def client(self, service: str, region: str | None = None, patient: bool = False) -> Any:
+        key = (service, region, patient)
+        if key not in self._clients:
+            self._clients[key] = _in_time(1, self._create, key)
+        return self._clients[key]
+
+    def call(
+        self, service: str, operation: str, region: str | None = None, /, **parameters: Any
+    ) -> Any:
+        client = self.client(service, region, "WaitTimeSeconds" in parameters)
+        # Half of the time, so that a service which hangs leaves some for the others.
+        return _in_time(0.5, _call, client, service, operation, parameters)
+
+    def _create(self, key: tuple[str, str | None, bool]) -> Any:
+        import boto3
+        from botocore.config import Config
+        from botocore.exceptions import BotoCoreError
+
+        service, region, patient = key
+        config = Config(
+            connect_timeout=3,
+            read_timeout=30 if patient else 10,
+            retries={"mode": "standard", "total_max_attempts": 3},
+            max_pool_connections=2 * WIDTH,
+            parameter_validation=False,
+        )
+        with self._lock:
+            try:
+                if key not in self._clients:
+                    self._session = self._session or boto3.Session(profile_name=self._profile)
+                    # botocore reads AWS_DEFAULT_REGION, but containers are given only AWS_REGION.
+                    region = region or self._region or self._session.region_name
+                    region = region or os.environ.get("AWS_REGION")
+                    self._clients[key] = self._session.client(service, region, config=config)
+            except BotoCoreError as error:
+                raise ConfigurationError(
+                    f"{str(error).rstrip('.')}. Check AWS_PROFILE and AWS_DEFAULT_REGION, "
+                    "or --profile and --region."
+                ) from None
+            return self._clients[key]
+
+
+def _in_time(share: float, function: Callable[..., Any], *args: Any) -> Any:
+    if (deadline := answer_by.get()) is None:
+        return function(*args)
+    if (left := deadline - monotonic()) > 0:
+        try:
+            return spawn(function, *args).result(left * share)
+        except TimeoutError:
+            pass
+    raise BackendError("AWS did not answer in the time that the invocation had left.")
+
+
+def _call(client: Any, service: str, operation: str, parameters: dict[str, Any]) -> Any:
+    from botocore import exceptions
+
+    try:
+        return getattr(client, operation)(**parameters)
+    except exceptions.ClientError as error:
+        code = error.response.get("Error", {}).get("Code", "")
+        action = f"{service}:{error.operation_name.removesuffix('Batch')}"
+        target = parameters.get("QueueUrl") or parameters.get("TableName") or "the resource"
+        if code in _DENIED:
+            problem = f"Access denied: allow {action} on {target} for these credentials."
+        elif code in _MISSING:
+            problem = f"{target} does not exist ({code}). Check the name, account and region."
+        elif code in _BAD_CREDENTIALS:
+            problem = f"AWS refused the credentials ({code}). Log in again, or check the profile."
+        else:
+            raise ServiceError(f"{action} failed: {error}", code, error.response) from None
+        raise ConfigurationError(problem) from None
+    except (exceptions.NoCredentialsError, exceptions.TokenRetrievalError, exceptions.SSOError):
+        raise ConfigurationError(
+            "No usable AWS credentials. Log in, or set AWS_PROFILE or --profile."
+        ) from None
+    except exceptions.BotoCoreError as error:
+        raise BackendError(f"{service} could not be reached: {error}") from None

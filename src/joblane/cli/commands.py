@@ -1,0 +1,30 @@
+"""The `joblane` command and its list of subcommands."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from joblane.cli import dev, jobs, synth
+from joblane.cli.terminal import clean
+from joblane.declarations.errors import JoblaneError
+
+
+class _Joblane(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except JoblaneError as error:
+            raise click.ClickException(clean(str(error))) from None
+
+
+@click.group(cls=_Joblane, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--app", metavar="MODULE:ATTR", help="The router.")
+@click.version_option(package_name="joblane")
+def joblane(app: str | None) -> None:
+    """Background jobs on AWS Lambda."""
+
+
+for command in (jobs.jobs, jobs.invoke, jobs.event, jobs.enqueue, dev.dev, synth.synth):
+    joblane.add_command(command)

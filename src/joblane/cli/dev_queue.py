@@ -1,0 +1,55 @@
+"""A child of `joblane dev`. It serves one queue or, given none, lists the queues."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+import time
+
+from joblane.cli.terminal import clean, text_telemetry
+from joblane.declarations.errors import JoblaneError
+from joblane.execution.ports import Address
+from joblane.execution.runtime import Runtime
+from joblane.execution.ticker import Ticker
+from joblane.handler import Handler, exit_process
+from joblane.infra.project import Project
+
+
+def main(
+    app: str, anchor: int, tracebacks: bool, queue: str | None = None, first: bool = False
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor.
+    runtime = Project(app).router.runtime
+    runtime.telemetry = text_telemetry(tracebacks)
+    if queue:
+        _serve(runtime, Address(runtime.registry.queue(queue)), anchor)
+        return
+    for spec in runtime.registry.jobs.values():
+        for table in spec.timetables:
+            spec.tick(table, "")  # Bad data should stop the load, and not each tick.
+    if first:
+        # Like Scheduler, an interval fires when it is created.
+        Ticker(runtime.registry.jobs.values(), anchor - 0.0005, anchor).send_due(runtime)
+    print("\n" + json.dumps({name: each.fifo for name, each in runtime.registry.queues.items()}))
+
+
+def _serve(runtime: Runtime, source: Address, anchor: int) -> None:
+    stopping: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: stopping.append(number))
+    supervisor, handler = os.getppid(), Handler(runtime, exit_process)
+    specs = [spec for spec in runtime.registry.jobs.values() if spec.queue == source.queue.name]
+    ticker = Ticker(specs, time.time(), anchor)
+    while not stopping and os.getppid() == supervisor:
+        ticker.send_due(runtime)
+        if records := runtime.backend.receive(source, source.queue.batch_size, wait=0.1):
+            handler.run_records(records, source=source).delete_acknowledged()
+            sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1], **json.loads(sys.argv[2]))
+    except JoblaneError as error:
+        sys.exit(f"Error: {clean(error)}")

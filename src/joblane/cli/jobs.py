@@ -1,0 +1,150 @@
+"""Commands about single jobs: list, invoke, write an event, enqueue."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from joblane.cli import options
+from joblane.cli.terminal import clean, print_json, print_table, span, text_telemetry
+from joblane.declarations.message import format_time
+from joblane.declarations.schedule import Timetable
+from joblane.declarations.spec import JobSpec
+from joblane.handler import Handler, answer, exit_process
+
+if TYPE_CHECKING:
+    from joblane.infra.project import Project
+
+Headers = tuple[tuple[str, str], ...]
+
+
+@click.command()
+@options.as_json
+@options.with_project
+def jobs(project: Project, as_json: bool) -> None:
+    """List jobs with their parameters, policies and next runs."""
+    specs = sorted(project.router.registry.jobs.values(), key=lambda spec: spec.name)
+    if as_json:
+        print_json([_describe(spec) for spec in specs])
+    else:
+        print_table(("Job", "Queue", "Parameters", "Policy", "Schedule"), map(_row, specs))
+
+
+@click.command()
+@click.argument("job")
+@options.data
+@options.headers
+@options.with_project
+def invoke(project: Project, job: str, data: Any, headers: Headers) -> None:
+    """Run one job here, once, and print its result. Exits 1 if it fails."""
+    from joblane.backends.rehearsal import RehearsalBackend
+
+    runtime = project.router.runtime
+    message = project.router.prepare(job, data, headers=dict(headers)).message
+    backend = runtime.connect() or RehearsalBackend()
+    runtime.connect = lambda: backend
+    runtime.telemetry = text_telemetry(tracebacks=True, stderr=True)
+    run = Handler(runtime, exit_process).run_direct(message)
+    if not run.acknowledged:
+        raise SystemExit(1)
+    print_json(answer(run))
+
+
+@click.command()
+@click.argument("job")
+@options.data
+@options.headers
+@click.option(
+    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="A file to write."
+)
+@options.with_project
+def event(project: Project, job: str, data: Any, headers: Headers, output: Path | None) -> None:
+    """Print a job's SQS event, for `sam local invoke -e`."""
+    from joblane.infra.events import sqs_event
+
+    made = sqs_event([project.router.prepare(job, data, headers=dict(headers))])
+    if output is None:
+        print_json(made)
+        return
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(json.dumps(made, indent=2) + "\n")
+    click.echo(f"Wrote {output}.", err=True)
+
+
+@click.command()
+@click.argument("job")
+@options.data
+@options.headers
+@click.option("--delay", type=options.parse_duration, metavar="DURATION", help="Such as 90 or 2h.")
+@click.option("--at", type=datetime.fromisoformat, metavar="TIME", help="ISO 8601, with an offset.")
+@click.option("--key", help="The job's id.")
+@click.option("--group", help="The FIFO or fair-queue group.")
+@options.as_json
+@options.with_project
+def enqueue(
+    project: Project, job: str, data: Any, headers: Headers, as_json: bool, **delivery: Any
+) -> None:
+    """Enqueue one job, and print its id."""
+    handle = project.router.enqueue(job, data, headers=dict(headers), **delivery)
+    if as_json:
+        print_json({"job": handle.job, "id": handle.id})
+    else:
+        click.echo(clean(handle.id))
+
+
+def _describe(spec: JobSpec) -> dict[str, Any]:
+    inputs, output = spec.signature.json_schemas
+    retry = spec.retry._asdict()
+    for field in ("on", "never"):
+        retry[field] = [each.__name__ for each in retry[field]]
+    return {
+        "name": spec.name,
+        "description": spec.description,
+        "aliases": spec.aliases,
+        "queue": spec.queue,
+        "input_schema": inputs,
+        "output_schema": output,
+        "retry": retry,
+        "timeout": spec.timeout,
+        "once": spec.once,
+        "limit": spec.limit and spec.limit._asdict(),
+        "schedules": [
+            {"when": str(table), "timezone": table.timezone, "next_run": next_run(table)}
+            for table in spec.timetables
+        ],
+    }
+
+
+def next_run(table: Timetable) -> str | None:
+    """An interval counts from its deploy, so for one this is the latest that it can be."""
+    now = int(time.time())
+    moment = table.next_after(now, anchor=now)
+    return format_time(moment) if moment else None
+
+
+def _row(spec: JobSpec) -> tuple[str, ...]:
+    signature = spec.signature
+    parameters = [
+        f"{name}{'?' * (name in signature.defaults)}: {_type_name(annotation)}"
+        for name, annotation in signature.types.items()
+    ]
+    policy = [f"{spec.retry.attempts} attempts", f"backoff {span(spec.retry.wait(1))}"]
+    policy += [f"timeout {span(spec.timeout)}"] if spec.timeout else []
+    policy += [name for name in ("once", "limit") if getattr(spec, name)]
+    schedules = [
+        f"{table}, next {'by ' * bool(table.every)}{next_run(table) or 'never'}"
+        for table in spec.timetables
+    ]
+    return spec.name, spec.queue, ", ".join(parameters), ", ".join(policy), "; ".join(schedules)
+
+
+def _type_name(annotation: Any) -> str:
+    plain = get_args(annotation)[0] if hasattr(annotation, "__metadata__") else annotation
+    text = plain.__name__ if isinstance(plain, type) else str(plain)
+    return re.sub(r"(?:\w+\.)+(?=[A-Za-z_])", "", text)

@@ -1,0 +1,1 @@
+"""What users declare, and the message format. This layer imports no other."""

@@ -1,0 +1,98 @@
+"""Counting runs, not deliveries.
+
+A first delivery touches no store. A failure is written down, and a redelivery is written down
+before it runs, so that crashes count and throttles do not. The history belongs to the SQS
+message, so a redriven job starts afresh.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from joblane.declarations.errors import CrashError
+from joblane.declarations.queue import RETENTION
+from joblane.execution.failure import Failure, RecordedError
+from joblane.execution.outcome import Outcome, deferred
+from joblane.execution.ports import Key
+from joblane.execution.run import Run
+
+
+def recall(run: Run) -> None:
+    """Read a redelivery's history. It stays None without a table."""
+    if run.receives > 1 and run.history is None and (store := run.runtime.optional_store):
+        item = store.get(_key(run))
+        run.history = item.value if item else {}
+
+
+def crashed(run: Run) -> bool:
+    """Whether the last run began and never ended."""
+    return bool(run.history and run.history.get("running"))
+
+
+def count(run: Run) -> Outcome | None:
+    """Work out which attempt this is. Return an outcome if it is not due."""
+    known: Any = run.message
+    if run.receives > 1:
+        recall(run)
+        known = {**known, **(run.history or {})}
+    run.attempt = (known.get("runs") or 0) + 1
+    run.allowed = known.get("allowed") or run.retry.attempts
+    run.state = known.get("state")
+    run.counted = True
+    if run.receives == 1:
+        return None
+    if run.history is None:
+        run.attempt += run.receives - 1
+    elif run.history.get("running") == "shared":
+        run.attempt -= 1  # Any of its neighbours may have killed the process.
+    elif (early := run.history.get("due", 0) - run.runtime.clock.now()) > 0:
+        return deferred("it is not due yet", early)
+    return None
+
+
+def verdict(run: Run) -> Outcome | None:
+    """Return the outcome that an earlier delivery earned and could not deliver."""
+    history = run.history or {}
+    error: Exception
+    if "dead" in history:
+        error = RecordedError(Failure(*history["dead"]))
+    elif history.get("running") == "alone" and run.attempt > run.allowed:
+        error = CrashError(
+            f"The process died while job {run.name!r} was running: it crashed, exited, "
+            "ran out of memory or was killed."
+        )
+    else:
+        return None
+    run.attempt -= 1
+    return Outcome("dead", error=error)
+
+
+def claim(run: Run) -> Outcome | None:
+    if run.history is not None:
+        run.claimed = True
+        write(run, run.attempt, running="alone" if run.alone else "shared")
+    return None
+
+
+def write(run: Run, runs: int, **fields: Any) -> None:
+    """Replace the history, if there is a table."""
+    if store := run.runtime.optional_store:
+        now = run.runtime.clock.now()
+        since = (run.history or {}).get("since", now)
+        history = {**progress(run, runs), "since": since, **fields}
+        store.put(_key(run), history, now + RETENTION)
+
+
+def progress(run: Run, runs: int) -> dict[str, Any]:
+    """Return what a later delivery must know, for the history or for a copy of the message."""
+    allowed = None if run.allowed == run.retry.attempts else run.allowed
+    return {"runs": runs, "allowed": allowed, "state": run.state}
+
+
+def forget(run: Run) -> None:
+    if run.claimed:
+        run.runtime.store.delete(_key(run))
+
+
+def _key(run: Run) -> Key:
+    return f"attempts#{run.record['messageId']}", "-"

@@ -1,0 +1,80 @@
+"""From a record to the job that it asks for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from joblane.declarations.errors import (
+    HopLimitError,
+    InvalidMessageError,
+    JoblaneError,
+    NewerMessageError,
+)
+from joblane.declarations.message import SCHEDULED_TIME, Message, digest, parse_time
+from joblane.declarations.message import decode as decode_body
+from joblane.execution.outcome import Outcome, deferred
+from joblane.execution.ports import Address, Record
+from joblane.execution.run import Run
+from joblane.execution.runtime import Runtime
+
+
+def decode(runtime: Runtime, source: Address | None, record: Record) -> Run:
+    """Return a record's run. It has an outcome already if it is invalid or early."""
+    run = Run(runtime, source, record)
+    run.id = record["messageId"]
+    try:
+        _route(run, _read(run))
+    except NewerMessageError as error:
+        run.problem = error
+    except (InvalidMessageError, HopLimitError) as error:
+        run.outcome = Outcome("dead", error=error)
+    return run
+
+
+def _read(run: Run) -> Message:
+    body = run.record.get("body") or ""
+    try:
+        return decode_body(body)
+    except InvalidMessageError:
+        from joblane.execution.foreign import read_foreign
+
+        if message := read_foreign(run, body):
+            return message
+        raise
+
+
+def _route(run: Run, message: Message) -> None:
+    run.message = message
+    run.id = message.get("id") or run.id
+    registry = run.runtime.registry
+    try:
+        run.spec = spec = registry.names.get(message["job"]) or registry.find(message["job"])
+        run.name = spec.name
+        spec.signature  # noqa: B018  Built here, since a job's timeout should not pay for it.
+    except JoblaneError as error:
+        run.problem = error
+    if "scheduled_at" in message:
+        _read_tick(run, message.get("scheduled_at"))
+    if "hops" in message and (message["hops"] or 0) > run.runtime.max_hops:
+        raise HopLimitError(
+            f"A chain of jobs that enqueue jobs passed the hop limit of {run.runtime.max_hops}. "
+            "Continue long work with Snooze, or raise Router(max_hops=)."
+        )
+    if "due" in message and (early := (message["due"] or 0) - run.runtime.clock.now()) > 0:
+        run.outcome = deferred("it is not due yet", early)
+
+
+def _read_tick(run: Run, text: Any) -> None:
+    if text is None:
+        return
+    if text == SCHEDULED_TIME:
+        # Emulators leave the placeholder in; the time of sending is the next best thing.
+        sent = run.record.get("attributes", {}).get("SentTimestamp")
+        run.tick = int(sent) // 1000 if sent else int(run.runtime.clock.now())
+    else:
+        try:
+            run.tick = parse_time(text)
+        except (ValueError, OverflowError):
+            raise InvalidMessageError("'scheduled_at' is not an ISO 8601 time.") from None
+    if not run.message.get("id"):
+        run.id = f"tick-{digest(run.name, run.data, run.tick)}"

@@ -1,0 +1,43 @@
+"""Changing one item of the store while others do the same."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from joblane.declarations.errors import BackendError
+from joblane.execution.ports import Item, Key, Value
+from joblane.execution.runtime import Runtime
+
+_TRIES = 25
+
+
+class Cell:
+    """One item, with the last sight of it. A write that guesses right needs no read."""
+
+    def __init__(self, runtime: Runtime, key: Key, lifetime: float) -> None:
+        self._runtime = runtime
+        self._key = key
+        self._lifetime = lifetime
+        self._seen: Item | None = None
+
+    def update(self, change: Callable[[Value], Value | None]) -> Value:
+        """Apply `change`, which gets {} for no item and returns None to leave it as it is."""
+        store, clock = self._runtime.store, self._runtime.clock
+        seen, fresh, self._seen = self._seen, False, None
+        for tries in range(_TRIES):
+            value = change(seen.value if seen else {})
+            if value is None and fresh:
+                break
+            if value is None:
+                seen = store.get(self._key)
+            else:
+                written, seen = store.swap(self._key, seen, value, clock.now() + self._lifetime)
+                if written:
+                    break
+                if tries > 1:
+                    clock.sleep(self._runtime.chance() * 0.005 * tries)
+            fresh = True
+        else:
+            raise BackendError("Too many writers are changing one item of the table.")
+        self._seen = seen
+        return seen.value if seen else {}

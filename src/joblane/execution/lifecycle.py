@@ -1,0 +1,72 @@
+"""A job's life: decode, admit, perform, decide, settle. Every entry point goes through here."""
+
+from __future__ import annotations
+
+from contextvars import copy_context
+from time import monotonic
+
+from joblane.declarations.errors import JobTimeoutError
+from joblane.execution.admit import admit
+from joblane.execution.outcome import Outcome, deferred
+from joblane.execution.perform import Unfit, perform
+from joblane.execution.run import Run
+from joblane.execution.settle import settle
+from joblane.execution.stopping import Gone, watchdog
+from joblane.execution.telemetry import notify
+
+
+def process(run: Run) -> None:
+    """Take a decoded run to its outcome, and note whether it may be acknowledged."""
+    try:
+        outcome = run.outcome or admit(run) or _attempt(run)
+    except Exception as error:
+        run.runtime.telemetry.fault("the job could not be started", error, run)
+        outcome = deferred("the job could not be started", min(5 * run.receives, 300))
+    settle(run, outcome)
+
+
+def abandon(run: Run) -> None:
+    """Settle a job that could not be stopped. Its leases stay, since it may still be running."""
+    run.duration = run.runtime.clock.now() - run.started
+    outcome = _stopped(run, None)
+    try:
+        run.deadline = run.ceiling
+        run.renew_leases()
+    except Exception as error:
+        run.runtime.telemetry.fault("a lease could not be renewed", error, run)
+    run.leases = ()
+    settle(run, outcome)
+
+
+def _attempt(run: Run) -> Outcome:
+    if run.runtime.registry.listeners:
+        notify(run, "taken")
+    run.started = run.runtime.clock.now()
+    began = monotonic()
+    run.deadline = run.deadline_from(began)
+    try:
+        # In a context of its own, so that no job sees another's context variables.
+        output = copy_context().run(watchdog.call, run, perform)
+    except Gone:
+        raise
+    except BaseException as error:
+        run.duration = monotonic() - began
+        return _stopped(run, error) if run.stopped else _failed(run, error)
+    run.duration = monotonic() - began
+    return _stopped(run, None) if run.stopped else Outcome("finished", output)
+
+
+def _failed(run: Run, error: BaseException) -> Outcome:
+    if isinstance(error, Unfit):
+        return Outcome("dead", error=error.cause)
+    if isinstance(error, run.runtime.shutdown_on + (run.spec.shutdown_on if run.spec else ())):
+        run.fatal = error
+    return run.decide(error)
+
+
+def _stopped(run: Run, where: BaseException | None) -> Outcome:
+    if run.late and run.cut_short:
+        return deferred("its neighbours used up the invocation")
+    limit = "the end of the invocation" if run.cut_short else "its timeout"
+    error = JobTimeoutError(f"Job {run.name!r} timed out after {run.duration:.1f} s, at {limit}.")
+    return _failed(run, error.with_traceback(where.__traceback__ if where else None))

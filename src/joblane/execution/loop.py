@@ -1,0 +1,135 @@
+"""The one event loop that runs async jobs for as long as the process lasts."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from typing import Any
+
+from joblane.execution.stopping import Stop, Stoppable
+from joblane.execution.threads import spawn
+
+_owner: ContextVar[Stoppable | None] = ContextVar("owner", default=None)
+
+
+class Awaited:
+    """One awaitable on a loop, seen from the thread that waits for it."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any]) -> None:
+        self._loop = loop
+        self._awaitable = awaitable
+        self._task: asyncio.Task[None] | None = None
+        self._thread = 0
+        self._output: Any = None
+        self._error: BaseException | None = None
+        self._finished = threading.Lock()
+        self._finished.acquire()
+
+    def cancel(self) -> None:
+        self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
+
+    def blocking_thread(self) -> int | None:
+        """Return the loop's thread if this is what it is running right now."""
+        running = self._task and asyncio.current_task(self._loop) is self._task
+        return self._thread if running else None
+
+    def drive(self) -> Any:
+        """Run the loop on this thread until the awaitable is done."""
+        self._start()
+        assert self._task
+        while not self._task.done():
+            try:
+                self._loop.run_until_complete(self._task)
+            except (SystemExit, KeyboardInterrupt, Stop, asyncio.CancelledError):
+                self._task.cancel()
+        return self._result()
+
+    def wait(self) -> Any:
+        """Leave the awaitable to the thread that runs the loop."""
+        self._loop.call_soon_threadsafe(self._start, context=copy_context())
+        self._finished.acquire()
+        return self._result()
+
+    def _start(self) -> None:
+        self._thread = threading.get_ident()
+        # Stands if the task is cancelled before its first step.
+        self._error = asyncio.CancelledError()
+        self._task = self._loop.create_task(self._guard())
+        self._task.add_done_callback(lambda _: self._finished.release())
+
+    async def _guard(self) -> None:
+        try:
+            self._output = await self._awaitable
+            self._error = None
+        except BaseException as error:
+            self._error = error
+
+    def _result(self) -> Any:
+        if self._error:
+            raise self._error
+        return self._output
+
+
+class _Executor(ThreadPoolExecutor):
+    """Notes which job `asyncio.to_thread` works for."""
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future = super().submit(fn, *args, **kwargs)
+        if job := _owner.get():
+            job.offloaded = (*(each for each in job.offloaded if not each.done()), future)
+        return future
+
+
+class _ProcessLoop:
+    """The main thread drives the loop itself, which is faster and lets the timer signal reach
+    a coroutine that blocks. Once any other thread needs it, it moves to a thread of its own."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._loop.set_default_executor(_Executor(thread_name_prefix="joblane"))
+        self._driver = threading.Lock()
+        self._moved = threading.Lock()
+
+    def run(
+        self,
+        awaitable: Awaitable[Any],
+        job: Stoppable | None = None,
+        loop: asyncio.AbstractEventLoop | None = None,
+    ) -> Any:
+        """Wait for an awaitable. `loop` is a running loop to use in place of the process's."""
+        awaited = Awaited(loop or self._loop, awaitable)
+        _owner.set(job)
+        if job:
+            job.awaited = awaited
+        try:
+            if loop:
+                return awaited.wait()
+            on_main = threading.current_thread() is threading.main_thread()
+            if on_main and not self._moved.locked() and not asyncio._get_running_loop():
+                with self._driver:
+                    return awaited.drive()
+            if self._moved.acquire(blocking=False):
+                spawn(self._run_forever)
+            return awaited.wait()
+        finally:
+            if job:
+                job.awaited = None
+
+    def _run_forever(self) -> None:
+        self._driver.acquire()
+        while True:
+            with contextlib.suppress(BaseException):
+                self._loop.run_forever()
+
+
+process_loop = _ProcessLoop()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=process_loop.reset)

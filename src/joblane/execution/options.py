@@ -1,0 +1,55 @@
+"""How one job is delivered."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, TypedDict
+
+from joblane.declarations.codec import only_json
+from joblane.declarations.errors import InvalidDataError, suggest
+from joblane.declarations.queue import Queue
+from joblane.declarations.values import DAY, Duration, seconds
+
+_LONGEST_DELAY = 366 * DAY
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `job.options`."""
+
+    delay: Duration | None
+    at: datetime | None
+    key: str | None
+    group: str | None
+    headers: Mapping[str, Any] | None
+
+
+def delay_of(job: str, queue: Queue, options: Options, now: float) -> float:
+    """Check the options, and return the seconds for which the job must wait."""
+    try:
+        for name in options.keys() - Options.__annotations__.keys():
+            raise ValueError(f"unknown option {name!r}. {suggest(name, Options.__annotations__)}")
+        for name, text in (("key", options.get("key")), ("group", options.get("group"))):
+            if text is not None and not (isinstance(text, str) and 0 < len(text) <= 256):
+                raise ValueError(f"{name} must be a string of 1 to 256 characters")
+        if not all(isinstance(name, str) for name in only_json(dict(options.get("headers") or {}))):
+            raise ValueError("the names of headers must be strings")
+        delay = _delay(options.get("delay"), options.get("at"), now)
+        if delay and queue.fifo:
+            raise ValueError(
+                f"FIFO queue {queue.name!r} cannot delay one message, since that would reorder "
+                "its group; use a standard queue, or Snooze in the job"
+            )
+    except (TypeError, ValueError) as error:
+        raise InvalidDataError(f"Invalid options for job {job!r}: {error}") from None
+    return delay
+
+
+def _delay(delay: Duration | None, at: datetime | None, now: float) -> float:
+    if at is None:
+        return seconds(delay or 0, "delay", 0, _LONGEST_DELAY)
+    if delay is not None:
+        raise ValueError("give delay or at, not both")
+    if not isinstance(at, datetime) or at.utcoffset() is None:
+        raise ValueError("at needs a datetime with a time zone (tzinfo); a naive one is ambiguous")
+    return seconds(max(at.timestamp() - now, 0), "the wait until at", 0, _LONGEST_DELAY)

@@ -1,0 +1,76 @@
+"""Calling the job: its arguments, its middleware, its output."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Any
+
+from joblane.declarations.errors import InvalidDataError, InvalidOutputError, JoblaneError
+from joblane.execution.run import Run, current
+
+_UNFINISHED = (CoroutineType, GeneratorType, AsyncGeneratorType)
+
+
+class Unfit(Exception):
+    """The job's own data or output is invalid, which no retry can mend."""
+
+    def __init__(self, cause: Exception) -> None:
+        self.cause = cause
+
+
+def perform(run: Run) -> Any:
+    if run.problem:
+        raise run.problem
+    assert run.spec
+    current.set(run)
+    signature, message = run.spec.signature, run.message
+    try:
+        arguments = signature.read(message.get("data"), message.get("headers"))
+    except InvalidDataError as error:
+        raise Unfit(error) from None
+    output = _wrapped(run, arguments) if run.runtime.registry.middleware else _call(run, arguments)
+    try:
+        return signature.check_output(output)
+    except InvalidOutputError as error:
+        raise Unfit(error) from None
+
+
+def _call(run: Run, arguments: dict[str, Any]) -> Any:
+    spec = run.spec
+    assert spec
+    function = spec.target().perform if spec.is_class else spec.target
+    output = function(run, **arguments) if spec.signature.takes_context else function(**arguments)
+    if spec.is_async and isinstance(output, Awaitable):
+        from joblane.execution.loop import process_loop
+
+        output = process_loop.run(output, run, run.runtime.loop)
+    if isinstance(output, _UNFINISHED):
+        if isinstance(output, CoroutineType):
+            output.close()
+        raise JoblaneError(
+            f"Job {run.name!r} returned a {type(output).__name__} that never ran. "
+            "Await it or iterate over it inside the job."
+        )
+    return output
+
+
+def _wrapped(run: Run, arguments: dict[str, Any]) -> Any:
+    reached = False
+
+    def innermost() -> Any:
+        nonlocal reached
+        reached = True
+        return _call(run, arguments)
+
+    call: Callable[[], Any] = innermost
+    registry = run.runtime.registry
+    for hook in reversed(registry.hooks(registry.middleware, run.name)):
+        call = partial(hook.function, run, call)
+    output = call()
+    if not reached:
+        raise JoblaneError(
+            f"A middleware returned without running job {run.name!r} by call_next()."
+        )
+    return output

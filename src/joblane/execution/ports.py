@@ -1,0 +1,106 @@
+"""What execution needs from a backend."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Protocol
+
+from joblane.declarations.queue import Queue
+
+#: One message, in the shape that Lambda gives it.
+Record = dict[str, Any]
+#: Message attributes, in the shape that Lambda gives them.
+Attributes = Mapping[str, Mapping[str, Any]]
+#: The table's `pk` and `sk`.
+Key = tuple[str, str]
+Value = dict[str, Any]
+
+#: The monotonic time after which nobody waits for a backend call.
+answer_by: ContextVar[float | None] = ContextVar("answer_by", default=None)
+
+
+class Clock:
+    """The time that delays, leases and schedules go by. Deadlines go by real time."""
+
+    def now(self) -> float:
+        return time.time()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+class Address(NamedTuple):
+    """A queue or its dead-letter queue. `arn` is where a delivery said that it came from."""
+
+    queue: Queue
+    dead: bool = False
+    arn: str | None = None
+
+
+class Outgoing(NamedTuple):
+    body: str
+    size: int
+    delay: float = 0
+    group: str | None = None
+    dedup: str | None = None
+    attributes: Attributes | None = None
+
+
+class Rejection(NamedTuple):
+    reason: str
+    retryable: bool
+
+
+class Depth(NamedTuple):
+    waiting: int
+    in_flight: int
+    delayed: int
+
+
+class Item(NamedTuple):
+    value: Value
+    version: str
+
+
+class Store(Protocol):
+    """Items that count as absent once they expire. Reads are consistent."""
+
+    def get(self, key: Key) -> Item | None: ...
+
+    def put(self, key: Key, value: Value, expires: float) -> None: ...
+
+    def swap(
+        self, key: Key, seen: Item | None, value: Value, expires: float
+    ) -> tuple[bool, Item | None]:
+        """Write if the item is still `seen`. Return whether it was, and the item as it is now."""
+
+    def delete(self, key: Key) -> None: ...
+
+
+class Backend(Protocol):
+    """Queues with SQS's rules. A batch is at most ten entries and 1 MiB.
+
+    A failed call raises `BackendError`, or `ConfigurationError` when trying again cannot help.
+    """
+
+    #: How many calls are worth making at once.
+    width: int
+
+    @property
+    def store(self) -> Store | None: ...
+
+    def send(self, to: Address, messages: Sequence[Outgoing]) -> dict[int, Rejection]:
+        """Return the entries that were refused. A delay over 15 minutes may end early."""
+
+    def receive(
+        self, source: Address, limit: int, wait: float = 0, visibility: int | None = None
+    ) -> list[Record]: ...
+
+    def delete(self, source: Address, receipts: Sequence[str]) -> dict[int, Rejection]: ...
+
+    def hide(self, source: Address, changes: Sequence[tuple[str, int]]) -> dict[int, Rejection]:
+        """Set each receipt's visibility timeout."""
+
+    def depth(self, of: Address) -> Depth: ...

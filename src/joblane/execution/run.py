@@ -1,0 +1,139 @@
+"""One delivery of one job, as it passes through the lifecycle."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from math import inf
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from joblane.declarations.context import Context
+from joblane.declarations.message import Message
+from joblane.declarations.retry import DEFAULT_RETRY, Retry
+from joblane.declarations.spec import JobSpec
+from joblane.declarations.values import Duration, count, seconds
+from joblane.execution.outcome import Outcome, decide
+from joblane.execution.ports import Address, Record, Value
+from joblane.execution.stopping import Stoppable
+from joblane.execution.telemetry import UNKNOWN, JobLogger
+
+if TYPE_CHECKING:
+    from joblane.execution.leases import Lease
+    from joblane.execution.runtime import Runtime
+
+current: ContextVar[Run | None] = ContextVar("current", default=None)
+
+
+class Run(Context, Stoppable):
+    """A run with no `source` is direct: no queue will bring it back.
+
+    The defaults live on the class so that a plain job pays for none of them.
+    """
+
+    id = ""
+    name = UNKNOWN
+    attempt = 1
+    allowed = 1
+    state: Any = None
+    message: Message = {"job": ""}  # noqa: RUF012
+    spec: JobSpec | None = None
+    #: Why the job cannot be called, when a deploy may yet mend that.
+    problem: Exception | None = None
+    tick: float | None = None
+
+    receives = 1
+    group: str | None = None
+    #: What the store knows of earlier deliveries, once it has been asked.
+    history: Value | None = None
+    #: Whether `attempt` takes earlier deliveries into account yet.
+    counted = False
+    #: Whether the store has been told that this run began.
+    claimed = False
+    leases: tuple[Lease, ...] = ()
+
+    #: The monotonic time past which no deadline can be moved.
+    ceiling = inf
+    #: Whether nothing else runs in the process, so that a crash is this job's doing.
+    alone = True
+    #: Whether neighbours have used up a real share of the invocation.
+    late = False
+
+    started = 0.0
+    duration: float | None = None
+    outcome: Outcome | None = None
+    settled = False
+    acknowledged = False
+    #: The job's error, if it is one that `shutdown_on` names.
+    fatal: BaseException | None = None
+
+    def __init__(self, runtime: Runtime, source: Address | None, record: Record) -> None:
+        self.runtime = runtime
+        self.source = source
+        self.record = record
+        if attributes := record.get("attributes"):
+            if (receives := attributes.get("ApproximateReceiveCount", "1")) != "1":
+                self.receives = int(receives)
+            if source and source.queue.fifo:
+                self.group = attributes.get("MessageGroupId", "")
+
+    @property
+    def retry(self) -> Retry:
+        return self.spec.retry if self.spec else DEFAULT_RETRY
+
+    @property
+    def step(self) -> int:
+        """How many times the job has been sent on after a snooze."""
+        return self.message.get("step") or 0
+
+    @property
+    def attempts_left(self) -> int:
+        return max(self.allowed - self.attempt, 0)
+
+    @attempts_left.setter
+    def attempts_left(self, value: int) -> None:
+        self.allowed = self.attempt + count(value, "attempts_left", 0)
+
+    @property
+    def data(self) -> Any:
+        return self.message.get("data")
+
+    @property
+    def headers(self) -> Mapping[str, Any]:
+        return self.message.get("headers") or {}
+
+    @property
+    def scheduled_at(self) -> datetime | None:
+        return None if self.tick is None else datetime.fromtimestamp(self.tick, UTC)
+
+    @property
+    def remaining(self) -> float:
+        return max(self.deadline - monotonic(), 0)
+
+    @property
+    def logger(self) -> logging.LoggerAdapter[logging.Logger]:
+        fields = {"job": self.name, "job_id": self.id, "attempt": self.attempt}
+        return JobLogger(self.runtime.telemetry.logger, fields)
+
+    def extend(self, duration: Duration) -> None:
+        wanted = monotonic() + seconds(duration, "extend's duration")
+        self.deadline = max(self.deadline, min(wanted, self.ceiling))
+        self.renew_leases()
+
+    def deadline_from(self, start: float) -> float:
+        timeout = self.spec.timeout if self.spec else None
+        return self.ceiling if timeout is None else min(start + timeout, self.ceiling)
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether the invocation ends before the job's own timeout would."""
+        return self.deadline >= self.ceiling
+
+    def decide(self, error: BaseException) -> Outcome:
+        return decide(error, self.attempt, self.allowed, self.retry, self.runtime.chance())
+
+    def renew_leases(self) -> None:
+        for lease in self.leases:
+            lease.renew()

@@ -1,0 +1,190 @@
+"""Logs, metrics and listeners."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import logging
+import os
+import sys
+from collections.abc import Mapping, MutableMapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pydantic_core import to_json
+
+from joblane.declarations.errors import BusinessError
+from joblane.execution.failure import describe
+
+if TYPE_CHECKING:
+    from joblane.execution.run import Run
+
+#: Stands for every name that no job has, so that senders cannot create metrics.
+UNKNOWN = "(unknown)"
+NAMESPACE = "Joblane"
+_MAX_VALUES = 100  # of one metric in one record
+_LOGGING_KEYWORDS = ("exc_info", "stack_info", "stacklevel")
+
+
+class Event(NamedTuple):
+    """What a listener is told. `duration` and `delay` are seconds."""
+
+    kind: str
+    job: str
+    id: str
+    attempt: int
+    headers: Mapping[str, Any]
+    output: Any = None
+    error: BaseException | None = None
+    delay: float = 0
+    reason: str = ""
+    duration: float | None = None
+
+
+class JobLogger(logging.LoggerAdapter[logging.Logger]):
+    """Adds one job's fields to each line. Like Powertools, it takes more as keywords."""
+
+    def process(
+        self, msg: Any, kwargs: MutableMapping[str, Any]
+    ) -> tuple[Any, MutableMapping[str, Any]]:
+        own = {name: kwargs.pop(name) for name in _LOGGING_KEYWORDS if name in kwargs}
+        extra = kwargs.pop("extra", None) or {}
+        return msg, {**own, "extra": {**extra, **kwargs, **(self.extra or {})}}
+
+
+class _Stdout:
+    """Whatever `sys.stdout` is at the time, since test runners replace it."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.stdout, name)
+
+
+class Telemetry:
+    """`line_per_job` is for people at a terminal, and takes the place of metrics."""
+
+    def __init__(
+        self, logger: Any = None, metrics: bool = True, line_per_job: bool = False
+    ) -> None:
+        self.line_per_job = line_per_job
+        self.given_logger = self._logger = logger
+        self.metrics = metrics
+
+    @property
+    def logger(self) -> logging.Logger:
+        if self._logger is None:
+            from aws_lambda_powertools import Logger
+
+            stream: Any = _Stdout()
+            self._logger = Logger(stream=stream)
+        logger: logging.Logger = self._logger
+        return logger
+
+    def report(self, run: Run) -> None:
+        """Log a run's outcome. Plain success is left to `flush`, which is cheaper."""
+        assert run.outcome
+        kind, _, error, delay, reason = run.outcome
+        fields: dict[str, Any] = {"outcome": kind}
+        level = logging.INFO
+        if isinstance(error, BusinessError):
+            fields["code"] = str(error.code)
+        elif error is not None:
+            level = logging.WARNING if kind == "retrying" else logging.ERROR
+            fields |= _failure_fields(error)
+        if kind in ("retrying", "snoozed", "deferred"):
+            fields["delay"] = round(delay, 3)
+        if run.duration is not None:
+            fields["duration_ms"] = round(run.duration * 1e3, 1)
+        if reason:
+            fields["reason"] = reason
+        with contextlib.suppress(Exception):
+            run.logger.log(level, f"job {kind}", extra=fields)
+
+    def fault(self, what: str, error: BaseException, run: Run | None = None) -> None:
+        """Log a failure that is not a job's own."""
+        with contextlib.suppress(Exception):
+            (run.logger if run else self.logger).error(what, extra=_failure_fields(error))
+
+    def flush(self, runs: Sequence[Run]) -> None:
+        """Write one record for each job name, with its metrics and its ids."""
+        if self.line_per_job:
+            return
+        by_name: dict[str, list[Run]] = {}
+        for run in runs:
+            by_name.setdefault(run.name, []).append(run)
+        try:
+            for name, named in by_name.items():
+                for start in range(0, len(named), _MAX_VALUES):
+                    self._write(name, named[start : start + _MAX_VALUES])
+        except Exception as error:
+            self.fault("metrics could not be written", error)
+
+    @cached_property
+    def _provider(self) -> Any:
+        if not self.metrics:
+            return None
+        from aws_lambda_powertools.metrics.functions import is_metrics_disabled
+        from aws_lambda_powertools.metrics.provider.cloudwatch_emf.cloudwatch import (
+            AmazonCloudWatchEMFProvider,
+        )
+
+        namespace = os.environ.get("POWERTOOLS_METRICS_NAMESPACE") or NAMESPACE
+        return None if is_metrics_disabled() else AmazonCloudWatchEMFProvider(namespace=namespace)
+
+    def _write(self, name: str, runs: list[Run]) -> None:
+        ids: dict[str, list[str]] = {}
+        durations, waits = [], []
+        for run in runs:
+            assert run.outcome
+            ids.setdefault(run.outcome.kind, []).append(run.id)
+            if run.duration is not None:
+                durations.append(int(run.duration * 1e6) / 1e3)
+                if run.receives == 1 and (attributes := run.record.get("attributes")):
+                    sent = attributes.get("SentTimestamp")
+                    if sent:
+                        waits.append(max(int(run.started * 1e3) - int(sent), 0))
+        provider = self._provider
+        if provider is None:
+            self.logger.info("jobs settled", extra={"job": name, "job_ids": ids})
+            return
+        metrics: dict[str, Any] = {
+            kind.title().replace("_", ""): {"Unit": "Count", "Value": len(each)}
+            for kind, each in ids.items()
+        }
+        if durations:
+            metrics["Duration"] = {"Unit": "Milliseconds", "Value": durations}
+        if waits:
+            metrics["QueueWait"] = {"Unit": "Milliseconds", "Value": waits}
+        dimensions = (
+            {"service": provider.service, "job": name} if provider.service else {"job": name}
+        )
+        record = provider.serialize_metric_set(metrics, dimensions, {"job_ids": ids})
+        sys.stdout.write(to_json(record).decode() + "\n")
+
+
+def notify(run: Run, kind: str) -> None:
+    """Tell listeners. Nothing that they do changes the outcome."""
+    runtime = run.runtime
+    event = None
+    for hook in runtime.registry.hooks(runtime.registry.listeners, run.name):
+        if hook.event != kind:
+            continue
+        if event is None:
+            details = (*run.outcome[1:], run.duration) if run.outcome else ()
+            event = Event(kind, run.name, run.id, run.attempt, run.headers, *details)
+        try:
+            if inspect.isawaitable(result := hook.function(event)):
+                from joblane.execution.loop import process_loop
+
+                process_loop.run(result, loop=runtime.loop)
+        except BaseException as error:
+            runtime.telemetry.fault("a listener failed", error, run)
+
+
+def _failure_fields(error: BaseException) -> dict[str, str]:
+    # Not `exc_info`: Python's own traceback would quote a validation error's input.
+    failure = describe(error)
+    return {
+        "exception_name": failure.error,
+        "error": failure.message,
+        "exception": failure.traceback,
+    }

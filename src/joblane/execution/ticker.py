@@ -1,0 +1,45 @@
+"""Stands in for Scheduler wherever there is none."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Iterator
+
+from joblane.declarations.message import Message, encode, format_time, new_id
+from joblane.declarations.spec import JobSpec
+from joblane.execution import producer
+from joblane.execution.ports import Address, Outgoing
+from joblane.execution.runtime import Runtime
+
+
+class Ticker:
+    """Gives the ticks after `since`, in order. Intervals count from `anchor`."""
+
+    def __init__(self, specs: Iterable[JobSpec], since: float, anchor: float) -> None:
+        self._schedules = [(spec, table) for spec in specs for table in spec.timetables]
+        self._anchor = anchor
+        self._upcoming: list[tuple[float, int]] = []
+        for index in range(len(self._schedules)):
+            self._plan(index, since)
+
+    @property
+    def next(self) -> float | None:
+        return self._upcoming[0][0] if self._upcoming else None
+
+    def due(self, now: float) -> Iterator[tuple[JobSpec, Message]]:
+        while self._upcoming and self._upcoming[0][0] <= now:
+            moment, index = heapq.heappop(self._upcoming)
+            self._plan(index, moment)
+            spec, table = self._schedules[index]
+            yield spec, spec.tick(table, format_time(moment))
+
+    def send_due(self, runtime: Runtime) -> None:
+        for spec, tick in self.due(runtime.clock.now()):
+            to = Address(runtime.registry.queues[spec.queue])
+            body, size = encode(tick)
+            group, dedup = (spec.name, new_id()) if to.queue.fifo else (None, None)
+            producer.deliver_one(runtime, to, Outgoing(body, size, 0, group, dedup))
+
+    def _plan(self, index: int, after: float) -> None:
+        if (moment := self._schedules[index][1].next_after(after, self._anchor)) is not None:
+            heapq.heappush(self._upcoming, (moment, index))

@@ -1,0 +1,1 @@
+"""Infrastructure: writing the SAM template."""

@@ -1,0 +1,146 @@
+"""The front door: the one place where declarations, execution and backends are wired."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
+
+from joblane.backends import FromEnvironment
+from joblane.declarations.context import Context
+from joblane.declarations.errors import DeclarationError, InvalidDataError
+from joblane.declarations.queue import Queue
+from joblane.declarations.registry import Hook, Registry
+from joblane.declarations.retry import ExceptionTypes
+from joblane.declarations.spec import JobSpec
+from joblane.declarations.values import count, exception_types
+from joblane.execution.handle import Handle
+from joblane.execution.options import Options
+from joblane.execution.producer import Prepared, prepare_named, send
+from joblane.execution.runtime import Runtime
+from joblane.execution.telemetry import Event, Telemetry
+from joblane.handler import Handler, exit_process
+from joblane.job import Job, in_thread
+
+if TYPE_CHECKING:
+    from joblane.decorator import JobDecorator
+
+Middleware = TypeVar("Middleware", bound=Callable[[Context, Callable[[], Any]], Any])
+Listener = TypeVar("Listener", bound=Callable[[Event], Any])
+
+
+class Router:
+    """Holds jobs and their queues. Alone it has one standard queue, `default`.
+
+    `logger` is a Powertools or standard logger. An error in `shutdown_on` ends the process once
+    the jobs in hand are settled. `max_hops` bounds chains of jobs that enqueue jobs.
+    """
+
+    def __init__(
+        self,
+        queues: Iterable[Queue] | None = None,
+        *,
+        logger: Any = None,
+        metrics: bool = True,
+        shutdown_on: ExceptionTypes = (),
+        max_hops: int = 1000,
+    ) -> None:
+        try:
+            limits = count(max_hops, "max_hops"), exception_types(shutdown_on, "shutdown_on")
+        except ValueError as error:
+            raise DeclarationError(f"Router: {error}.") from None
+        self.registry = Registry(queues)
+        runtime = Runtime(self.registry, Telemetry(logger, metrics), FromEnvironment(), *limits)
+        self._handler = Handler(runtime, exit_process)
+        self._parent: Router | None = None
+
+    @property
+    def job(self) -> JobDecorator:
+        """Declare a job: `@router.job`, or `@router.job("Name", queue=..., retry=...)`."""
+        return cast("JobDecorator", self._declare)
+
+    def handler(self, event: Any, context: Any = None) -> dict[str, Any]:
+        """The Lambda handler: takes an SQS batch, one job, or a scheduled event."""
+        return self._handler(event, context)
+
+    def include(self, other: Router) -> None:
+        """Serve another router's jobs. Its middleware and listeners stay with those jobs."""
+        self.registry.include(other.registry)
+        other._parent = self
+
+    def middleware(self, function: Middleware) -> Middleware:
+        """Wrap every call in `function(ctx, call_next)`, which returns `call_next()`."""
+        self.registry.add_hook(Hook(self.registry, function))
+        return function
+
+    def on(self, event: str) -> Callable[[Listener], Listener]:
+        """Call a function with an `Event` whenever a job is taken, finished, dead and so on."""
+
+        def listen(function: Listener) -> Listener:
+            self.registry.add_hook(Hook(self.registry, function, event))
+            return function
+
+        return listen
+
+    def prepare(
+        self, name: str, data: Any = None, *, queue: str | None = None, **options: Unpack[Options]
+    ) -> Prepared:
+        """Validate a job by name and return it unsent. See `enqueue`."""
+        return prepare_named(self.runtime, name, {} if data is None else data, queue, options)
+
+    def enqueue(
+        self, name: str, data: Any = None, *, queue: str | None = None, **options: Unpack[Options]
+    ) -> Handle[Any]:
+        """Enqueue a job by name. With `queue`, it may be one that another program declares."""
+        return send(self.runtime, self.prepare(name, data, queue=queue, **options))
+
+    def enqueue_many(
+        self, jobs: Iterable[Prepared] | str, data: Iterable[Mapping[str, Any]] = ()
+    ) -> list[Handle[Any]]:
+        """Enqueue prepared jobs of any kind, or the named job once for each item of `data`."""
+        from joblane.execution.bulk import send_many
+
+        if isinstance(jobs, str):
+            self.runtime.registry.find(jobs)
+            return send_many(self.runtime, data, functools.partial(self.prepare, jobs))
+        return send_many(self.runtime, jobs, _as_prepared)
+
+    async def aenqueue(
+        self, name: str, data: Any = None, *, queue: str | None = None, **options: Unpack[Options]
+    ) -> Handle[Any]:
+        return await in_thread(self.enqueue, name, data, queue=queue, **options)
+
+    async def aenqueue_many(
+        self, jobs: Iterable[Prepared] | str, data: Iterable[Mapping[str, Any]] = ()
+    ) -> list[Handle[Any]]:
+        return await in_thread(self.enqueue_many, jobs, data)
+
+    @property
+    def runtime(self) -> Runtime:
+        """For Joblane's own tools. An included router uses that of the one that includes it."""
+        return self._parent.runtime if self._parent else self._handler.runtime
+
+    def _declare(self, target: Any = None, /, name: str | None = None, **options: Any) -> Any:
+        if target is None or isinstance(target, str):
+            return functools.partial(
+                self._declare, name=name if target is None else target, **options
+            )
+        # Annotations that are strings may name the locals of the function that declares the job.
+        scope = (
+            dict(sys._getframe(1).f_locals)
+            if "<locals>" in getattr(target, "__qualname__", "")
+            else {}
+        )
+        given: Any = options
+        spec = JobSpec(target, name, given, scope)
+        self.registry.add(spec)
+        return Job(spec, lambda: self.runtime)
+
+
+def _as_prepared(job: Prepared) -> Prepared:
+    if not isinstance(job, Prepared):
+        raise InvalidDataError(
+            f"Each item comes from job.prepare(...), unlike {type(job).__name__}."
+        )
+    return job

@@ -1,0 +1,7 @@
+"""Test jobs through the real pipeline, with a fake clock and no AWS."""
+
+from joblane.testing.clock import FakeClock
+from joblane.testing.results import Queued, Result
+from joblane.testing.sandbox import Sandbox
+
+__all__ = ["FakeClock", "Queued", "Result", "Sandbox"]

@@ -1,0 +1,255 @@
+"""The sandbox: a router on in-memory queues, under a fake clock."""
+
+from __future__ import annotations
+
+import logging
+import random
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any, NoReturn, Self
+
+from pydantic_core import to_jsonable_python
+
+from joblane.backends.embedded import EmbeddedBackend
+from joblane.declarations.context import Context
+from joblane.declarations.errors import InvalidMessageError, JoblaneError
+from joblane.declarations.message import Message, decode, encode, new_id
+from joblane.declarations.registry import Hook
+from joblane.declarations.values import Duration, count, seconds
+from joblane.execution import letters
+from joblane.execution.ports import Address, Record
+from joblane.execution.run import Run, current
+from joblane.execution.stopping import Gone
+from joblane.execution.telemetry import Telemetry
+from joblane.execution.ticker import Ticker
+from joblane.handler import Handler
+from joblane.job import Job
+from joblane.router import Router
+from joblane.testing.clock import FakeClock
+from joblane.testing.results import Queued, Result
+
+Named = str | Job[Any, ..., Any]
+
+_MAX_STEPS = 20_000
+
+
+class _Killed(Gone):
+    pass
+
+
+class _Recorder(Telemetry):
+    def __init__(self, logger: Any, results: list[Result]) -> None:
+        super().__init__(logger or logging.getLogger("joblane"), line_per_job=True)
+        self._results = results
+
+    def report(self, run: Run) -> None:
+        assert run.outcome
+        kind, *details = run.outcome
+        self._results.append(Result(_name_of(run), run.id, run.attempt, kind, run.data, *details))
+        super().report(run)
+
+
+class Sandbox:
+    """While it is entered, the router's jobs go here, and run only when they are asked to.
+
+    The clock starts at `start`, or now. `deliver_twice` delivers each finished job again.
+    """
+
+    def __init__(
+        self, router: Router, *, start: datetime | None = None, deliver_twice: bool = False
+    ) -> None:
+        if start and start.utcoffset() is None:
+            raise ValueError("start needs a time zone.")
+        self.deliver_twice = deliver_twice
+        #: Every run so far.
+        self.results: list[Result] = []
+        self._runtime = router.runtime
+        self._registry = self._runtime.registry
+        self._start = start
+        self._kills: Counter[str] = Counter()
+        self._killer = Hook(self._registry, self._kill_after)
+        self._open: EmbeddedBackend | None = None
+
+    def __enter__(self) -> Self:
+        runtime = self._runtime
+        self._clock = FakeClock(self._start.timestamp() if self._start else time.time())
+        self._open = backend = EmbeddedBackend(":memory:", self._clock)
+        self._ticker = Ticker(self._registry.jobs.values(), self._clock.time, self._clock.time)
+        self._handler = Handler(runtime, end_process=None)
+        self._before = dict(vars(runtime))
+        runtime.telemetry = _Recorder(runtime.telemetry.given_logger, self.results)
+        runtime.connect, runtime.clock = lambda: backend, self._clock
+        runtime.chance = random.Random(0).random
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        vars(self._runtime).update(self._before)
+        if self._killer in self._registry.middleware:
+            self._registry.middleware.remove(self._killer)
+        self._backend.close()
+        self._open = None
+
+    @property
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self._clock.time, UTC)
+
+    def run(
+        self,
+        job: Named,
+        data: Any = None,
+        *,
+        headers: Mapping[str, Any] | None = None,
+        attempt: int = 1,
+    ) -> Result:
+        """Deliver one job now, and nothing else. What it enqueues, or its retry, waits."""
+        spec = self._registry.find(job if isinstance(job, str) else job.name)
+        message: Message = {
+            "job": spec.name,
+            "id": new_id(),
+            "data": spec.signature.as_json({} if data is None else data),
+            "headers": to_jsonable_python(headers or {}),
+            "runs": count(attempt, "attempt") - 1,
+        }
+        source, known = Address(self._registry.queues[spec.queue]), len(self.results)
+        self._deliver(source, [self._backend.hand_over(source, encode(message)[0])])
+        return self.results[known]
+
+    def drain(self) -> list[Result]:
+        """Run all that is due, and all that this makes due, without moving the clock."""
+        known = len(self.results)
+        sources = [Address(queue) for queue in self._registry.queues.values()]
+        while any([self._deliver_next(source) for source in sources]):  # noqa: C419
+            pass
+        return self.results[known:]
+
+    def advance(self, duration: Duration) -> list[Result]:
+        """Move the clock, running retries, delayed jobs and schedules as they fall due."""
+        known, clock = len(self.results), self._clock
+        end = clock.time + seconds(duration, "duration")
+        while True:
+            self._ticker.send_due(self._runtime)
+            self.drain()
+            if clock.time >= end:
+                return self.results[known:]
+            due = [self._backend.next_due(Address(q)) for q in self._registry.queues.values()]
+            clock.time = max(clock.time, min(filter(None, (*due, self._ticker.next, end))))
+
+    def kill(self, job: Named, times: int = 1) -> None:
+        """Kill the process as the job's next runs return, before anything records that."""
+        self._kills[self._name(job)] += times
+        if self._killer not in self._registry.middleware:
+            self._registry.middleware.append(self._killer)
+
+    def die(self, *_: object, **__: object) -> NoReturn:
+        """Kill the process here. Patch this over something that a job calls."""
+        if run := current.get():
+            self.results.append(Result(run.name, run.id, run.attempt, "killed", run.data))
+        raise _Killed
+
+    def enqueued(self, job: Named | None = None) -> list[Queued]:
+        """Return the jobs that are waiting, whether or not they are due."""
+        return self._list(job, dead=False)
+
+    def dead(self, job: Named | None = None) -> list[Queued]:
+        return self._list(job, dead=True)
+
+    def assert_enqueued(self, job: Named, data: Mapping[str, Any] | None = None) -> None:
+        """Assert that the job is waiting, with at least these keys and values in its data."""
+        __tracebackhide__ = True
+        self._expect_waiting(job, data, True)
+
+    def assert_not_enqueued(self, job: Named, data: Mapping[str, Any] | None = None) -> None:
+        __tracebackhide__ = True
+        self._expect_waiting(job, data, False)
+
+    @property
+    def _backend(self) -> EmbeddedBackend:
+        if self._open is None:
+            raise JoblaneError("Enter the sandbox first: with Sandbox(router) as sandbox.")
+        return self._open
+
+    def _name(self, job: Named) -> str:
+        return self._registry.find(job if isinstance(job, str) else job.name).name
+
+    def _deliver_next(self, source: Address) -> bool:
+        records = self._backend.receive(source, source.queue.batch_size)
+        if records:
+            self._deliver(source, records)
+        return bool(records)
+
+    def _deliver(self, source: Address, records: list[Record], again: bool = True) -> None:
+        try:
+            batch = self._handler.run_records(records, source=source, concurrency=1)
+        except _Killed:
+            return
+        batch.delete_acknowledged()
+        finished = []
+        for run in batch.runs:
+            assert run.outcome
+            if isinstance(run.outcome.error, KeyboardInterrupt):
+                raise run.outcome.error
+            if run.step > _MAX_STEPS and not run.outcome.delay and run.outcome.kind == "snoozed":
+                raise JoblaneError(
+                    f"Job {run.name!r} has snoozed {_MAX_STEPS:,} times; is it stuck?"
+                )
+            if run.outcome.kind == "finished":
+                finished.append(run.record)
+        if finished and again and self.deliver_twice:
+            self._deliver(source, finished, again=False)
+
+    def _kill_after(self, ctx: Context, call_next: Callable[[], Any]) -> Any:
+        if self._kills[ctx.name] <= 0:
+            return call_next()
+        self._kills[ctx.name] -= 1
+        try:
+            return call_next()
+        finally:
+            self.die()
+
+    def _list(self, job: Named | None, dead: bool) -> list[Queued]:
+        found = [
+            _queued(record, dead)
+            for queue in self._registry.queues.values()
+            for record in self._backend.peek(Address(queue, dead))
+        ]
+        if job is None:
+            return found
+        name = job if isinstance(job, str) else job.name
+        if any(each.name == name for each in found) and name not in self._registry.names:
+            return [each for each in found if each.name == name]
+        spec = self._registry.find(name)
+        return [each for each in found if each.name in (spec.name, *spec.aliases)]
+
+    def _expect_waiting(self, job: Named, data: Mapping[str, Any] | None, wanted: bool) -> None:
+        __tracebackhide__ = True
+        part = self._registry.find(self._name(job)).signature.as_json(data or {})
+        there = any(not part or part.items() <= each.data.items() for each in self.enqueued(job))
+        if there != wanted:
+            waiting = "".join(f"\n  {each.name} {each.data}" for each in self.enqueued()[:50])
+            raise AssertionError(
+                f"Expected {self._name(job)} {'' if wanted else 'not '}to be enqueued"
+                f"{f' with {part}' if part else ''}. Waiting:{waiting or ' nothing'}"
+            )
+
+
+def _name_of(run: Run) -> str:
+    return run.name if run.spec else run.message["job"]
+
+
+def _queued(record: Record, dead: bool) -> Queued:
+    try:
+        message = decode(record["body"])
+    except InvalidMessageError:
+        message = {"job": "", "data": record["body"]}
+    reason = letters.reason(record)
+    error = f"{reason['error']}: {reason.get('message', '')}" if reason else "received too often"
+    return Queued(
+        reason.get("job") or message["job"],
+        message.get("id") or record["messageId"],
+        message.get("data"),
+        message.get("headers") or {},
+        error if dead else None,
+        int(reason["attempts"]) if "attempts" in reason else None,
+    )

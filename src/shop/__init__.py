@@ -1,0 +1,1 @@
+"""An example application: the background work of a small web shop."""

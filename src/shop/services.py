@@ -1,0 +1,42 @@
+"""Stand-ins for the shop's session store, mail gateway and warehouse."""
+
+import asyncio
+import time
+from decimal import Decimal
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+SESSION_LIFETIME = 30 * 60
+_last_seen = {"ada": time.time(), "grace": time.time() - 3600}
+_greylisted: set[str] = set()
+
+
+class MailboxBusy(Exception):
+    pass
+
+
+class OrderChange(BaseModel):
+    order_id: str
+    status: Literal["placed", "paid", "shipped", "cancelled"]
+    total: Decimal = Field(ge=0)
+
+
+def expire_inactive_sessions() -> int:
+    cutoff = time.time() - SESSION_LIFETIME
+    expired = [user for user, seen in _last_seen.items() if seen < cutoff]
+    for user in expired:
+        del _last_seen[user]
+    return len(expired)
+
+
+def is_blocked(address: str) -> bool:
+    return address.endswith("@blocked.example")
+
+
+async def send_mail(to: str, text: str) -> None:
+    """Like many real servers, slow.example turns a new sender away the first time."""
+    await asyncio.sleep(0.01)
+    if to.endswith("@slow.example") and to not in _greylisted:
+        _greylisted.add(to)
+        raise MailboxBusy("451 try again later")
