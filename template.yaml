@@ -1,0 +1,453 @@
+# Written by `joblane synth`. Change the router or infra/*.yaml, not this file.
+# Checksum: 0f05314bd9acffb7
+AWSTemplateFormatVersion: '2010-09-09'
+Transform:
+  - AWS::Serverless-2016-10-31
+Description: Background jobs
+Parameters:
+  AlarmEmail:
+    Type: String
+    Default: ''
+    Description: An address to notify of alarms, if any
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+Conditions:
+  HasAlarmEmail: {'Fn::Not': [{'Fn::Equals': [{Ref: AlarmEmail}, '']}]}
+Resources:
+  DefaultQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 360
+      RedrivePolicy:
+        deadLetterTargetArn: {'Fn::GetAtt': [DefaultDeadQueue, Arn]}
+        maxReceiveCount: 1000
+  DefaultDeadQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+  DefaultDeadAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Queue default has dead letters
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions:
+        - Name: QueueName
+          Value: {'Fn::GetAtt': [DefaultDeadQueue, QueueName]}
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions:
+        - {Ref: AlarmTopic}
+  DefaultBacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A job has waited too long in queue default
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions:
+        - Name: QueueName
+          Value: {'Fn::GetAtt': [DefaultQueue, QueueName]}
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      Threshold: 3600
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions:
+        - {Ref: AlarmTopic}
+  DefaultFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: makefile
+      ProjectRootDirectory: infra/bundle
+      ContextPath: infra/bundle
+      WorkingDirectory: '.'
+    Properties:
+      CodeUri: src
+      Handler: shop.jobs.handler
+      Runtime: python3.13
+      Architectures:
+        - x86_64
+      MemorySize: 512
+      Timeout: 60
+      RecursiveLoop: Allow
+      LoggingConfig:
+        LogGroup: {Ref: DefaultLogs}
+      Environment:
+        Variables:
+          JOBLANE_QUEUE_DEFAULT: {Ref: DefaultQueue}
+          JOBLANE_QUEUE_ORDERS: {Ref: OrdersQueue}
+          JOBLANE_TABLE: {Ref: JobTable}
+          JOBLANE_SCHEDULER_GROUP: {Ref: ScheduleGroup}
+          JOBLANE_SCHEDULER_ROLE: {'Fn::GetAtt': [SchedulerRole, Arn]}
+          JOBLANE_SCHEDULER_DEAD: {'Fn::GetAtt': [UndeliveredEvents, Arn]}
+          JOBLANE_DEAD_DEFAULT: {Ref: DefaultDeadQueue}
+          JOBLANE_PARTIAL_BATCH: '1'
+          POWERTOOLS_SERVICE_NAME: {Ref: 'AWS::StackName'}
+      Policies:
+        - Version: '2012-10-17'
+          Statement:
+            - Effect: Allow
+              Action:
+                - sqs:ReceiveMessage
+                - sqs:DeleteMessage
+                - sqs:ChangeMessageVisibility
+                - sqs:GetQueueAttributes
+              Resource:
+                - {'Fn::GetAtt': [DefaultQueue, Arn]}
+            - Effect: Allow
+              Action:
+                - sqs:SendMessage
+              Resource:
+                - {'Fn::GetAtt': [DefaultDeadQueue, Arn]}
+            - Effect: Allow
+              Action:
+                - dynamodb:GetItem
+                - dynamodb:PutItem
+                - dynamodb:DeleteItem
+              Resource: {'Fn::GetAtt': [JobTable, Arn]}
+            - Effect: Allow
+              Action:
+                - sqs:SendMessage
+                - sqs:GetQueueAttributes
+              Resource:
+                - {'Fn::GetAtt': [DefaultQueue, Arn]}
+                - {'Fn::GetAtt': [OrdersQueue, Arn]}
+            - Effect: Allow
+              Action:
+                - scheduler:CreateSchedule
+              Resource: {'Fn::Sub': 'arn:${AWS::Partition}:scheduler:${AWS::Region}:${AWS::AccountId}:schedule/${ScheduleGroup}/delay-*'}
+            - Effect: Allow
+              Action:
+                - iam:PassRole
+              Resource: {'Fn::GetAtt': [SchedulerRole, Arn]}
+              Condition:
+                StringEquals:
+                  iam:PassedToService: scheduler.amazonaws.com
+  DefaultMapping:
+    Type: AWS::Lambda::EventSourceMapping
+    Properties:
+      FunctionName: {Ref: DefaultFunction}
+      EventSourceArn: {'Fn::GetAtt': [DefaultQueue, Arn]}
+      BatchSize: 10
+      FunctionResponseTypes:
+        - ReportBatchItemFailures
+  DefaultLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: {Ref: LogRetentionDays}
+  OrdersQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      FifoQueue: true
+      ContentBasedDeduplication: true
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+      VisibilityTimeout: 360
+      RedrivePolicy:
+        deadLetterTargetArn: {'Fn::GetAtt': [OrdersDeadQueue, Arn]}
+        maxReceiveCount: 1000
+  OrdersDeadQueue:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      FifoQueue: true
+      ContentBasedDeduplication: true
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+  OrdersDeadAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Queue orders has dead letters
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions:
+        - Name: QueueName
+          Value: {'Fn::GetAtt': [OrdersDeadQueue, QueueName]}
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions:
+        - {Ref: AlarmTopic}
+  OrdersBacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A job has waited too long in queue orders
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions:
+        - Name: QueueName
+          Value: {'Fn::GetAtt': [OrdersQueue, QueueName]}
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      Threshold: 3600
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions:
+        - {Ref: AlarmTopic}
+  OrdersFunction:
+    Type: AWS::Serverless::Function
+    Metadata:
+      BuildMethod: makefile
+      ProjectRootDirectory: infra/bundle
+      ContextPath: infra/bundle
+      WorkingDirectory: '.'
+    Properties:
+      CodeUri: src
+      Handler: shop.jobs.handler
+      Runtime: python3.13
+      Architectures:
+        - x86_64
+      MemorySize: 512
+      Timeout: 60
+      RecursiveLoop: Allow
+      LoggingConfig:
+        LogGroup: {Ref: OrdersLogs}
+      Environment:
+        Variables:
+          JOBLANE_QUEUE_DEFAULT: {Ref: DefaultQueue}
+          JOBLANE_QUEUE_ORDERS: {Ref: OrdersQueue}
+          JOBLANE_TABLE: {Ref: JobTable}
+          JOBLANE_SCHEDULER_GROUP: {Ref: ScheduleGroup}
+          JOBLANE_SCHEDULER_ROLE: {'Fn::GetAtt': [SchedulerRole, Arn]}
+          JOBLANE_SCHEDULER_DEAD: {'Fn::GetAtt': [UndeliveredEvents, Arn]}
+          JOBLANE_DEAD_ORDERS: {Ref: OrdersDeadQueue}
+          JOBLANE_PARTIAL_BATCH: '1'
+          POWERTOOLS_SERVICE_NAME: {Ref: 'AWS::StackName'}
+      Policies:
+        - Version: '2012-10-17'
+          Statement:
+            - Effect: Allow
+              Action:
+                - sqs:ReceiveMessage
+                - sqs:DeleteMessage
+                - sqs:ChangeMessageVisibility
+                - sqs:GetQueueAttributes
+              Resource:
+                - {'Fn::GetAtt': [OrdersQueue, Arn]}
+            - Effect: Allow
+              Action:
+                - sqs:SendMessage
+              Resource:
+                - {'Fn::GetAtt': [OrdersDeadQueue, Arn]}
+            - Effect: Allow
+              Action:
+                - dynamodb:GetItem
+                - dynamodb:PutItem
+                - dynamodb:DeleteItem
+              Resource: {'Fn::GetAtt': [JobTable, Arn]}
+            - Effect: Allow
+              Action:
+                - sqs:SendMessage
+                - sqs:GetQueueAttributes
+              Resource:
+                - {'Fn::GetAtt': [DefaultQueue, Arn]}
+                - {'Fn::GetAtt': [OrdersQueue, Arn]}
+            - Effect: Allow
+              Action:
+                - scheduler:CreateSchedule
+              Resource: {'Fn::Sub': 'arn:${AWS::Partition}:scheduler:${AWS::Region}:${AWS::AccountId}:schedule/${ScheduleGroup}/delay-*'}
+            - Effect: Allow
+              Action:
+                - iam:PassRole
+              Resource: {'Fn::GetAtt': [SchedulerRole, Arn]}
+              Condition:
+                StringEquals:
+                  iam:PassedToService: scheduler.amazonaws.com
+  OrdersMapping:
+    Type: AWS::Lambda::EventSourceMapping
+    Properties:
+      FunctionName: {Ref: OrdersFunction}
+      EventSourceArn: {'Fn::GetAtt': [OrdersQueue, Arn]}
+      BatchSize: 10
+      FunctionResponseTypes:
+        - ReportBatchItemFailures
+  OrdersLogs:
+    Type: AWS::Logs::LogGroup
+    Properties:
+      RetentionInDays: {Ref: LogRetentionDays}
+  ExpireSessionsSchedule:
+    Type: AWS::Scheduler::Schedule
+    Properties:
+      Description: Runs ExpireSessions
+      GroupName: {Ref: ScheduleGroup}
+      ScheduleExpression: rate(1 minute)
+      ScheduleExpressionTimezone: UTC
+      FlexibleTimeWindow:
+        Mode: 'OFF'
+      Target:
+        Arn: {'Fn::GetAtt': [DefaultQueue, Arn]}
+        RoleArn: {'Fn::GetAtt': [SchedulerRole, Arn]}
+        Input: '{"v":1,"job":"ExpireSessions","data":{},"schedule":1,"scheduled_at":"<aws.scheduler.scheduled-time>"}'
+        RetryPolicy:
+          MaximumEventAgeInSeconds: 86400
+          MaximumRetryAttempts: 185
+        DeadLetterConfig:
+          Arn: {'Fn::GetAtt': [UndeliveredEvents, Arn]}
+  ScheduleGroup:
+    Type: AWS::Scheduler::ScheduleGroup
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+  SchedulerRole:
+    Type: AWS::IAM::Role
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - Effect: Allow
+            Principal:
+              Service: scheduler.amazonaws.com
+            Action: sts:AssumeRole
+            Condition:
+              StringEquals:
+                aws:SourceAccount: {Ref: 'AWS::AccountId'}
+                aws:SourceArn: {'Fn::GetAtt': [ScheduleGroup, Arn]}
+      Policies:
+        - PolicyName: SendJobs
+          PolicyDocument:
+            Version: '2012-10-17'
+            Statement:
+              - Effect: Allow
+                Action:
+                  - sqs:SendMessage
+                Resource:
+                  - {'Fn::GetAtt': [DefaultQueue, Arn]}
+                  - {'Fn::GetAtt': [OrdersQueue, Arn]}
+                  - {'Fn::GetAtt': [UndeliveredEvents, Arn]}
+  UndeliveredEvents:
+    Type: AWS::SQS::Queue
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+  UndeliveredAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A job could not reach its queue
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions:
+        - Name: QueueName
+          Value: {'Fn::GetAtt': [UndeliveredEvents, QueueName]}
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions:
+        - {Ref: AlarmTopic}
+  JobTable:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions:
+        - AttributeName: pk
+          AttributeType: S
+        - AttributeName: sk
+          AttributeType: S
+      KeySchema:
+        - AttributeName: pk
+          KeyType: HASH
+        - AttributeName: sk
+          KeyType: RANGE
+      TimeToLiveSpecification:
+        AttributeName: expires
+        Enabled: true
+      SSESpecification:
+        SSEEnabled: true
+  ProducerPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Enqueue jobs
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - Effect: Allow
+            Action:
+              - sqs:SendMessage
+              - sqs:GetQueueAttributes
+            Resource:
+              - {'Fn::GetAtt': [DefaultQueue, Arn]}
+              - {'Fn::GetAtt': [OrdersQueue, Arn]}
+          - Effect: Allow
+            Action:
+              - scheduler:CreateSchedule
+            Resource: {'Fn::Sub': 'arn:${AWS::Partition}:scheduler:${AWS::Region}:${AWS::AccountId}:schedule/${ScheduleGroup}/delay-*'}
+          - Effect: Allow
+            Action:
+              - iam:PassRole
+            Resource: {'Fn::GetAtt': [SchedulerRole, Arn]}
+            Condition:
+              StringEquals:
+                iam:PassedToService: scheduler.amazonaws.com
+          - Effect: Allow
+            Action:
+              - cloudformation:DescribeStacks
+            Resource: {Ref: 'AWS::StackId'}
+  AlarmTopic:
+    Type: AWS::SNS::Topic
+  AlarmSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasAlarmEmail
+    Properties:
+      TopicArn: {Ref: AlarmTopic}
+      Protocol: email
+      Endpoint: {Ref: AlarmEmail}
+Outputs:
+  JoblaneQueueDefault:
+    Description: JOBLANE_QUEUE_DEFAULT
+    Value: {Ref: DefaultQueue}
+  JoblaneQueueOrders:
+    Description: JOBLANE_QUEUE_ORDERS
+    Value: {Ref: OrdersQueue}
+  JoblaneTable:
+    Description: JOBLANE_TABLE
+    Value: {Ref: JobTable}
+  JoblaneSchedulerGroup:
+    Description: JOBLANE_SCHEDULER_GROUP
+    Value: {Ref: ScheduleGroup}
+  JoblaneSchedulerRole:
+    Description: JOBLANE_SCHEDULER_ROLE
+    Value: {'Fn::GetAtt': [SchedulerRole, Arn]}
+  JoblaneSchedulerDead:
+    Description: JOBLANE_SCHEDULER_DEAD
+    Value: {'Fn::GetAtt': [UndeliveredEvents, Arn]}
+  JoblaneDeadDefault:
+    Description: JOBLANE_DEAD_DEFAULT
+    Value: {Ref: DefaultDeadQueue}
+  JoblaneDeadOrders:
+    Description: JOBLANE_DEAD_ORDERS
+    Value: {Ref: OrdersDeadQueue}
+  DefaultFunction:
+    Value: {Ref: DefaultFunction}
+  OrdersFunction:
+    Value: {Ref: OrdersFunction}
+  ProducerPolicy:
+    Value: {Ref: ProducerPolicy}
+  AlarmTopic:
+    Value: {Ref: AlarmTopic}
