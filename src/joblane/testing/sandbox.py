@@ -46,7 +46,7 @@ class _Recorder(Telemetry):
 
     def report(self, run: Run) -> None:
         assert run.outcome
-        kind, *details = run.outcome
+        kind, details = run.outcome.kind, run.outcome[1:]
         self._results.append(Result(_name_of(run), run.id, run.attempt, kind, run.data, *details))
         super().report(run)
 
