@@ -1,0 +1,1 @@
+"""Joblane measured side by side with its peers. Run `make bench`."""

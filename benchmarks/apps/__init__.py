@@ -1,0 +1,1 @@
+"""Lambda functions that do the same work, named CONTENDER_KIND."""

@@ -1,0 +1,65 @@
+"""An SQS stand-in that only accepts messages, a round trip late. A GET returns how many.
+
+An emulator would spend more processor time on a message than the producers do.
+"""
+
+import asyncio
+import contextlib
+import http.client
+import json
+import sys
+
+from tests.support.emulators import ROOT, environment, free_port, serving
+
+ROUND_TRIP = 0.010
+
+
+@contextlib.contextmanager
+def slow_sqs():
+    """Yield the endpoint, and a function that counts the distinct bodies received."""
+    port = free_port()
+
+    def received():
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("GET", "/")
+            return json.load(connection.getresponse())
+
+    with serving([sys.executable, "-m", __name__, str(port)], port, environment(), cwd=ROOT):
+        yield f"http://127.0.0.1:{port}", received
+
+
+async def _serve(port):
+    bodies = set()
+
+    def accept(entry):
+        bodies.add(entry["MessageBody"])
+        return {"Id": entry.get("Id"), "MessageId": str(len(bodies))}
+
+    def answer(operation, request):
+        match operation:
+            case "amazonsqs.sendmessage":
+                return accept(json.loads(request))
+            case "amazonsqs.sendmessagebatch":
+                return {"Successful": [accept(each) for each in json.loads(request)["Entries"]]}
+            case "amazonsqs.getqueueattributes":  # Celery asks when it declares a queue.
+                return {"Attributes": {"ApproximateNumberOfMessages": "0"}}
+            case None:
+                return len(bodies)
+        raise NotImplementedError(operation)
+
+    async def converse(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(EOFError, ConnectionError):
+            while True:
+                lines = (await reader.readuntil(b"\r\n\r\n")).decode().lower().splitlines()
+                headers = dict(line.split(": ", 1) for line in lines[1:-1])
+                request = await reader.readexactly(int(headers.get("content-length", 0)))
+                body = json.dumps(answer(headers.get("x-amz-target"), request)).encode()
+                await asyncio.sleep(ROUND_TRIP)
+                writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+
+    server = await asyncio.start_server(converse, "127.0.0.1", port)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    asyncio.run(_serve(int(sys.argv[1])))
