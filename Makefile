@@ -47,6 +47,8 @@ TOOL_lint := cfn-lint==1.64.0 aws-sam-translator==1.115.0
 TOOL_runtime := awslambdaric==4.2.3
 TOOL_peers := -r benchmarks/peers.txt
 
+.tools/peers: benchmarks/peers.txt
+
 .tools/%: | $(BIN)/uv
 	PYENV_VERSION=3.13 $(BIN)/uv venv -q --clear -p 3.13 $@
 	$(BIN)/uv pip install -q --compile-bytecode -p $@ $(TOOL_$*) || { rm -r $@; exit 1; }

@@ -156,6 +156,7 @@ class Signature:
     def json_schemas(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The JSON Schema of the inputs, and of the output."""
         output = Codec({"output": self.output_type}, ["output"]).json_schema()
+        output["properties"]["output"].pop("title", None)
         definitions = {"$defs": output["$defs"]} if "$defs" in output else {}
         return self._codec.json_schema(), output["properties"]["output"] | definitions
 

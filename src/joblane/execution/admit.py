@@ -15,7 +15,9 @@ def admit(run: Run) -> Outcome | None:
     spec = run.spec
     if run.source and (refusal := attempts.count(run)):
         return refusal
-    if spec and (spec.once or spec.limit or run.tick is not None) and not run.problem:
+    if not spec or run.problem:
+        return None
+    if spec.once or spec.limit or run.tick is not None:
         return _admit_guarded(run)
     return attempts.verdict(run) or attempts.claim(run) if run.history is not None else None
 

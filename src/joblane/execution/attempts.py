@@ -11,6 +11,7 @@ from typing import Any
 
 from joblane.declarations.errors import CrashError
 from joblane.declarations.queue import RETENTION
+from joblane.declarations.retry import DEFAULT_RETRY
 from joblane.execution.failure import Failure, RecordedError
 from joblane.execution.outcome import Outcome, deferred
 from joblane.execution.ports import Key
@@ -35,6 +36,11 @@ def count(run: Run) -> Outcome | None:
     if run.receives > 1:
         recall(run)
         known = {**known, **(run.history or {})}
+    if run.problem:
+        # Deliveries that found no job to call are counted apart, and cost the job nothing.
+        run.attempt = known.get("misses", 0) + 1 if run.history is not None else run.receives
+        run.allowed = DEFAULT_RETRY.attempts
+        return None
     run.attempt = (known.get("runs") or 0) + 1
     run.allowed = known.get("allowed") or run.retry.attempts
     run.state = known.get("state")
@@ -56,7 +62,8 @@ def verdict(run: Run) -> Outcome | None:
     error: Exception
     if "dead" in history:
         error = RecordedError(Failure(*history["dead"]))
-    elif history.get("running") == "alone" and run.attempt > run.allowed:
+    elif history.get("running") == "alone" and run.attempt > run.allowed and history["crashes"]:
+        # Never for one crash alone, which may have been the machine's.
         error = CrashError(
             f"The process died while job {run.name!r} was running: it crashed, exited, "
             "ran out of memory or was killed."
@@ -70,7 +77,8 @@ def verdict(run: Run) -> Outcome | None:
 def claim(run: Run) -> Outcome | None:
     if run.history is not None:
         run.claimed = True
-        write(run, run.attempt, running="alone" if run.alone else "shared")
+        crashes = run.history.get("crashes", 0) + (run.history.get("running") == "alone")
+        write(run, run.attempt, running="alone" if run.alone else "shared", crashes=crashes)
     return None
 
 
@@ -79,7 +87,8 @@ def write(run: Run, runs: int, **fields: Any) -> None:
     if store := run.runtime.optional_store:
         now = run.runtime.clock.now()
         since = (run.history or {}).get("since", now)
-        history = {**progress(run, runs), "since": since, **fields}
+        known = {**(run.history or {}), "misses": runs} if run.problem else progress(run, runs)
+        history = {**known, "since": since, **fields}
         store.put(_key(run), history, now + RETENTION)
 
 

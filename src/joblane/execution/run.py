@@ -81,7 +81,7 @@ class Run(Context, Stoppable):
 
     @property
     def retry(self) -> Retry:
-        return self.spec.retry if self.spec else DEFAULT_RETRY
+        return self.spec.retry if self.spec and not self.problem else DEFAULT_RETRY
 
     @property
     def step(self) -> int:

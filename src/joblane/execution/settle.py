@@ -141,7 +141,7 @@ def _needs_copy(run: Run, stays_too_long: bool) -> bool:
     assert run.outcome
     if run.outcome.kind == "snoozed":
         return True
-    if not (run.counted and run.message["job"]):
+    if not run.counted:
         # Without its history a copy would lose count, but one that is early has none yet.
         return (run.message.get("due") or 0) > run.runtime.clock.now()
     return stays_too_long or run.receives >= MIN_RECEIVES // 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import random
 import time
 from collections import Counter
@@ -74,7 +75,7 @@ class Sandbox:
 
     def __enter__(self) -> Self:
         runtime = self._runtime
-        self._clock = FakeClock(self._start.timestamp() if self._start else time.time())
+        self._clock = FakeClock(self._start.timestamp() if self._start else math.ceil(time.time()))
         self._open = backend = EmbeddedBackend(":memory:", self._clock)
         self._ticker = Ticker(self._registry.jobs.values(), self._clock.time, self._clock.time)
         self._handler = Handler(runtime, end_process=None)
@@ -114,7 +115,7 @@ class Sandbox:
         }
         source, known = Address(self._registry.queues[spec.queue]), len(self.results)
         self._deliver(source, [self._backend.hand_over(source, encode(message)[0])])
-        return self.results[known]
+        return next(each for each in self.results[known:] if each.id == message["id"])
 
     def drain(self) -> list[Result]:
         """Run all that is due, and all that this makes due, without moving the clock."""

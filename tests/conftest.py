@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from joblane import Queue, Router
+from joblane.testing import Sandbox
+
+from support.cloud import cloud  # noqa: F401
+from support.emulators import LOOPBACK
+from support.projects import project  # noqa: F401
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def loopback(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "JOBLANE_", "POWERTOOLS_")):
+            monkeypatch.delenv(name)
+    for name, value in LOOPBACK.items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def router():
+    return Router(queues=[Queue("default"), Queue("orders", fifo=True)])
+
+
+@pytest.fixture
+def box(router):
+    with Sandbox(router) as sandbox:
+        yield sandbox

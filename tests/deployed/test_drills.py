@@ -1,0 +1,84 @@
+"""Hangs, crashes and duplicates on a deployed stack with short timeouts."""
+
+import pytest
+
+from support.emulators import eventually
+from support.projects import example
+from support.stacks import deployed
+
+pytestmark = pytest.mark.deployed
+
+APP = """
+    import os, time
+    from joblane import *
+
+    router = Router([Queue("default", timeout=2)])
+    handler = router.handler
+
+    @router.job
+    def fine(ctx: Context):
+        ctx.logger.info("ran")
+
+    @router.job(retry=Retry(attempts=2, backoff=1))
+    def hang():
+        time.sleep(60)
+
+    @router.job(retry=Retry(attempts=1))
+    def crash():
+        os._exit(9)
+
+    @router.job(once=True)
+    def charge(ctx: Context):
+        time.sleep(0.5)
+        ctx.logger.info("charged")
+"""
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    project = example(tmp_path_factory.mktemp("drill"))
+    project.write("src/drill.py", APP)
+    project.env["JOBLANE_APP"] = "drill:router"
+    with deployed(project, "drill") as stack:
+        yield stack
+
+
+def among_nine(stack, job):
+    stack.produce(f"""
+from drill import *
+jobs = [fine.options(key=f"{job}-{{n}}").prepare() for n in range(9)]
+jobs.insert(4, {job}.options(key="{job}").prepare())
+router.enqueue_many(jobs)
+""")
+    return [f"{job}-{n}" for n in range(9)]
+
+
+def test_a_hang_is_stopped_and_its_neighbours_run_once(stack):
+    neighbours = among_nine(stack, "hang")
+    letter = eventually(lambda: stack.dead().get("hang"), 60, 0.5)
+    assert (letter["joblane.error"], letter["joblane.attempts"]) == ("JobTimeoutError", "2")
+    assert sorted(line["job_id"] for line in stack.logs(message="ran")) == neighbours
+
+
+def test_a_crash_ends_as_a_dead_letter_and_its_neighbours_finish(stack):
+    neighbours = among_nine(stack, "crash")
+    assert eventually(lambda: stack.dead().get("crash"), 90, 0.5)["joblane.error"] == "CrashError"
+    url = stack.outputs["JoblaneQueueDefault"]
+
+    def left():
+        counts = stack.client("sqs").get_queue_attributes(QueueUrl=url, AttributeNames=["All"])
+        return {n for name, n in counts["Attributes"].items() if name.startswith("Approximate")}
+
+    eventually(lambda: left() == {"0"})
+    assert not set(neighbours) & set(stack.dead())
+
+
+def test_duplicates_run_once(stack):
+    stack.produce("from drill import *\nfor _ in range(5): charge.options(key='c').enqueue()")
+    eventually(lambda: stack.ids("skipped").count("c") == 4, 60, 0.5)
+    assert len(stack.logs(message="charged")) == 1
+
+
+def test_the_generated_policies_cover_every_call(stack):
+    assert "sqs:DeleteMessage" in {action for _, action, _ in stack.calls}
+    assert stack.denied() == []

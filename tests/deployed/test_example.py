@@ -1,0 +1,163 @@
+"""The example application, through `sam build` and `sam deploy`."""
+
+import json
+import subprocess
+import urllib.request
+
+import pytest
+
+from support.emulators import TOOLS, environment, eventually, free_port, sam, serving
+from support.projects import example
+from support.stacks import deployed
+
+pytestmark = pytest.mark.deployed
+
+TRANSLATE = """
+import json, sys
+from samtranslator.translator.transform import transform
+from samtranslator.yaml_helper import yaml_parse
+
+class Policies:
+    def load(self):
+        return {}
+
+template = yaml_parse(open("template.yaml").read())
+for resource in template["Resources"].values():
+    if "CodeUri" in resource.get("Properties", {}):
+        resource["Properties"]["CodeUri"] = "s3://bucket/key"
+json.dump(transform(template, {}, Policies()), open("translated.json", "w"))
+"""
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    with deployed(example(tmp_path_factory.mktemp("shop")), "shop") as stack:
+        yield stack
+
+
+def test_the_translated_template_passes_cfn_lint(shop):
+    for command in (
+        [TOOLS / "lint/bin/python", "-c", TRANSLATE],
+        [TOOLS / "lint/bin/cfn-lint", "translated.json"],
+    ):
+        done = subprocess.run(
+            command, cwd=shop.project.root, env=environment(), capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_artefact_has_working_bytecode_and_no_command_line_dependencies(shop):
+    artefact = shop.project.root / ".aws-sam/build/DefaultFunction"
+    assert not any((artefact / name).exists() for name in ("click", "rich", "yaml", "watchfiles"))
+    command = [TOOLS / "runtime/bin/python", "-B", "-v", "-c", "import shop.jobs"]
+    said = subprocess.run(command, cwd=artefact, capture_output=True, text=True).stderr
+    loaded = [
+        line for line in said.splitlines() if "code object from" in line and str(artefact) in line
+    ]
+    assert len(loaded) > 50 and all(line.endswith(".pyc'") for line in loaded)
+
+
+def test_the_artefact_runs_sample_events_under_the_runtime_interface_emulator(shop, tmp_path):
+    [emulator] = TOOLS.glob("sam/lib/*/site-packages/samcli/local/rapid/aws-lambda-rie-x86_64")
+    emulator.chmod(0o755)
+    port, root = free_port(), shop.project.root
+    command = [
+        emulator,
+        "--runtime-interface-emulator-address",
+        f"127.0.0.1:{port}",
+        "--runtime-api-address",
+        f"127.0.0.1:{free_port()}",
+        TOOLS / "runtime/bin/python",
+        "-m",
+        "awslambdaric",
+        "shop.jobs.handler",
+    ]
+    env = environment(
+        AWS_SAM_LOCAL="true",
+        AWS_LAMBDA_FUNCTION_TIMEOUT="20",
+        JOBLANE_QUEUE_DEFAULT="DefaultQueue",
+        JOBLANE_TABLE="JobTable",
+        JOBLANE_PARTIAL_BATCH="1",
+    )
+    events = [path.read_bytes() for path in sorted(root.glob("infra/events/*.json"))]
+    events.append(
+        b"".join(events).partition(b"\n}\n")[0].replace(b"ExpireSessions", b"Nope") + b"}"
+    )
+    url = f"http://127.0.0.1:{port}/2015-03-31/functions/function/invocations"
+    with (
+        open(tmp_path / "log", "w") as log,
+        serving(command, port, env, cwd=root / ".aws-sam/build/DefaultFunction", stdout=log),
+    ):
+        answers = [json.load(urllib.request.urlopen(url, event, 30)) for event in events]
+    assert [len(answer["batchItemFailures"]) for answer in answers] == [0] * (len(events) - 1) + [1]
+    assert "would return a message" in (tmp_path / "log").read_text()
+
+
+def test_a_success_a_retry_of_only_the_failed_message_and_a_dead_letter(shop):
+    shop.produce("""
+from shop.jobs import router, send_welcome_email as job
+hosts = {"ok": "example.com", "slow": "slow.example", "blocked": "blocked.example"}
+router.enqueue_many(job.options(key=key).prepare(f"a@{host}") for key, host in hosts.items())
+""")
+    eventually(lambda: "slow" in shop.ids("finished"), 60, 0.5)
+    assert shop.ids("finished").count("ok") == 1 and set(shop.ids("retrying")) == {"slow"}
+    assert shop.dead()["blocked"]["joblane.message"] == "address is blocked"
+
+
+def test_fifo_order(shop):
+    statuses = ["placed", "paid", "shipped", "cancelled"]
+    shop.produce(f"""
+from shop.jobs import router, update_order as job
+router.enqueue_many(
+    job.options(group=order).prepare({{"order_id": order, "status": status, "total": "1.50"}})
+    for status in {statuses} for order in "ABCDE"
+)
+""")
+    eventually(lambda: len(shop.logs(message="order updated")) == 20, 60, 0.5)
+    for order in "ABCDE":
+        lines = sorted(shop.logs(order=order), key=lambda line: line["timestamp"])
+        assert [line["status"] for line in lines] == statuses
+
+
+def test_a_long_delay_is_handed_to_scheduler(shop):
+    shop.produce("""
+from shop.jobs import send_welcome_email as job
+job.options(delay=86_400).enqueue(to="<aws.scheduler.execution-id>")
+""")
+    scheduler, group = shop.client("scheduler"), shop.outputs["JoblaneSchedulerGroup"]
+    [found] = scheduler.list_schedules(GroupName=group, NamePrefix="delay-")["Schedules"]
+    schedule = scheduler.get_schedule(GroupName=group, Name=found["Name"])
+    assert schedule["ActionAfterCompletion"] == "DELETE" and "<" not in schedule["Target"]["Input"]
+
+
+def test_a_second_stack_fits_beside_the_first(shop):
+    sam(
+        "deploy",
+        "--stack-name",
+        "staging",
+        "--no-confirm-changeset",
+        cwd=shop.project.root,
+        endpoint=shop.endpoint,
+    )
+    [other] = shop.client("cloudformation").describe_stacks(StackName="staging")["Stacks"]
+    assert not {each["OutputValue"] for each in other["Outputs"]} & set(shop.outputs.values())
+
+
+def test_the_schedule_fires(shop):
+    assert eventually(
+        lambda: shop.logs(job="ExpireSessions", message="expired", service="shop"), 100, 1
+    )
+
+
+def test_the_generated_policies_cover_every_call(shop):
+    made = {action for _, action, _ in shop.calls}
+    assert {"sqs:ChangeMessageVisibility", "dynamodb:PutItem", "iam:PassRole"} <= made
+    assert shop.denied() == []
+    shop.calls.add(
+        (
+            "OrdersFunction",
+            "sqs:DeleteMessage",
+            ":" + shop.outputs["JoblaneQueueDefault"].split("/")[-1],
+        )
+    )
+    assert len(shop.denied()) == 1

@@ -1,0 +1,1 @@
+"""A seeded simulation of the real pipeline under faults. See docs/guarantees.md."""

@@ -1,0 +1,56 @@
+"""A backend whose every call may fail, half fail, or be the process's last."""
+
+import json
+
+from joblane import BackendError
+from joblane.execution.ports import Rejection
+from joblane.execution.stopping import Gone
+
+DIES, FAILS = 0.004, 0.01
+
+
+class Faulty:
+    """Stands for a backend or its store. Dying after a call is dying before the next step."""
+
+    width = 1
+
+    def __init__(self, world, real):
+        self._world, self._real = world, real
+
+    @property
+    def store(self):
+        return Faulty(self._world, self._real.store)
+
+    def send(self, to, messages):
+        def send(to, messages):
+            for message in messages if to.dead else ():
+                self._world.buried(json.loads(message.body), message.attributes)
+            return self._real.send(to, messages)
+
+        return self._call(self._partly, send, to, messages)
+
+    def hide(self, source, changes):
+        return self._call(self._partly, self._real.hide, source, changes)
+
+    def delete(self, *arguments):
+        if len(arguments) == 1:
+            return self._call(self._real.delete, *arguments)
+        return self._call(self._partly, self._real.delete, *arguments)
+
+    def __getattr__(self, name):
+        return lambda *arguments: self._call(getattr(self._real, name), *arguments)
+
+    def _call(self, function, *arguments):
+        if self._world.fault("death", DIES):
+            raise Gone
+        if self._world.fault("failed call", FAILS):
+            raise BackendError("refused")
+        result = function(*arguments)
+        if self._world.fault("lost answer", FAILS / 2):
+            raise BackendError("carried out, but not answered")
+        return result
+
+    def _partly(self, function, address, entries):
+        refused = {n for n in range(len(entries)) if self._world.fault("refused entry", FAILS)}
+        function(address, [entry for n, entry in enumerate(entries) if n not in refused])
+        return dict.fromkeys(refused, Rejection("InternalError", True))

@@ -1,0 +1,183 @@
+"""A project built and deployed to ministack, with every call that it makes recorded."""
+
+import contextlib
+import fnmatch
+import http.client
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import boto3
+
+from support.emulators import ministack, sam
+from support.events import json_lines
+
+SERVICES = {"AmazonSQS": "sqs", "DynamoDB_20120810": "dynamodb"}
+
+
+@contextlib.contextmanager
+def recording(endpoint, calls):
+    """Yield a proxy's address. It adds (caller, action, resource) to `calls`."""
+
+    class Proxy(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            caller = re.search(r"app/(\w+)", self.headers["User-Agent"])[1]
+            calls.update(
+                (caller, *need) for need in needs(self.path, self.headers, json.loads(body))
+            )
+            with contextlib.closing(
+                http.client.HTTPConnection(endpoint[len("http://") :])
+            ) as onward:
+                onward.request("POST", self.path, body, dict(self.headers))
+                answer = onward.getresponse()
+                content = answer.read()
+            self.send_response_only(answer.status)
+            for header in answer.getheaders():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(content)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
+        server.handle_error = lambda *_: None  # Functions are killed in mid-call on purpose.
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def needs(path, headers, body):
+    """Return the IAM actions that a request needs, each with the end of its resource's ARN."""
+    if path.startswith("/schedules/"):
+        name = path.removeprefix("/schedules/")
+        return [
+            ("scheduler:CreateSchedule", f":schedule/{body['GroupName']}/{name}"),
+            ("iam:PassRole", body["Target"]["RoleArn"]),
+        ]
+    prefix, operation = headers["X-Amz-Target"].split(".")
+    action = f"{SERVICES[prefix]}:{operation.removesuffix('Batch')}"
+    if "QueueUrl" in body:
+        return [(action, ":" + body["QueueUrl"].rpartition("/")[2])]
+    return [(action, f":table/{body['TableName']}")]
+
+
+class Stack:
+    def __init__(self, project, name, endpoint, proxy, calls):
+        self.project, self.name, self.endpoint, self.calls = project, name, endpoint, calls
+        self._proxied = {f"AWS_ENDPOINT_URL_{s}": proxy for s in ("SQS", "DYNAMODB", "SCHEDULER")}
+        project.env |= {"AWS_ENDPOINT_URL": endpoint, "JOBLANE_LOCAL": "", "JOBLANE_STACK": name}
+        self.as_producer = self._proxied | {"AWS_SDK_UA_APP_ID": "ProducerPolicy"}
+
+    def client(self, service):
+        keys = {"aws_access_key_id": "testing", "aws_secret_access_key": "testing"}
+        return boto3.client(service, "us-east-1", endpoint_url=self.endpoint, **keys)
+
+    def deploy(self):
+        self.functions = [n for n in self.project.template()["Resources"] if n.endswith("Function")]
+        watched = {
+            name: {
+                "Properties": {
+                    "Environment": {"Variables": self._proxied | {"AWS_SDK_UA_APP_ID": name}}
+                }
+            }
+            for name in self.functions
+        }
+        self.project.write("infra/watched.yaml", json.dumps({"Resources": watched}))
+        self.project.cli("synth")
+        sam("build", "--parallel", cwd=self.project.root)
+        sam(
+            "deploy",
+            "--stack-name",
+            self.name,
+            "--no-confirm-changeset",
+            "--resolve-s3",
+            "--capabilities",
+            "CAPABILITY_IAM",
+            cwd=self.project.root,
+            endpoint=self.endpoint,
+        )
+        [stack] = self.client("cloudformation").describe_stacks(StackName=self.name)["Stacks"]
+        self.outputs = {each["OutputKey"]: each["OutputValue"] for each in stack["Outputs"]}
+
+    def produce(self, script):
+        """Run Python as an outside producer, and return what it printed."""
+        return self.project.python("-c", script, **self.as_producer).stdout
+
+    def logs(self, **fields):
+        """Return the functions' JSON log lines that have these fields, oldest first."""
+        logs, events = self.client("logs"), []
+        for group in logs.describe_log_groups()["logGroups"]:
+            for page in logs.get_paginator("filter_log_events").paginate(
+                logGroupName=group["logGroupName"]
+            ):
+                events += page["events"]
+        lines = json_lines("\n".join(each["message"] for each in events))
+        return [line for line in lines if fields.items() <= line.items()]
+
+    def ids(self, outcome):
+        """Return the ids that the metrics records list under an outcome, repeats and all."""
+        return [id for line in self.logs() for id in line.get("job_ids", {}).get(outcome, [])]
+
+    def dead(self, queue="Default"):
+        answer = self.client("sqs").receive_message(
+            QueueUrl=self.outputs[f"JoblaneDead{queue}"],
+            MaxNumberOfMessages=10,
+            VisibilityTimeout=0,
+            MessageAttributeNames=["All"],
+        )
+        reasons = [
+            {name: each["StringValue"] for name, each in message["MessageAttributes"].items()}
+            for message in answer.get("Messages", [])
+        ]
+        return {reason["joblane.id"]: reason for reason in reasons}
+
+    def denied(self):
+        """Return the recorded calls that the deployed policies would not allow."""
+        statements = {caller: self._statements(caller) for caller, _, _ in set(self.calls)}
+        return [
+            (caller, action, resource)
+            for caller, action, resource in set(self.calls)
+            if not any(allows(each, action, resource) for each in statements[caller])
+        ]
+
+    def _statements(self, caller):
+        iam = self.client("iam")
+        if caller.endswith("Policy"):
+            version = iam.get_policy_version(PolicyArn=self.outputs[caller], VersionId="v1")
+            return version["PolicyVersion"]["Document"]["Statement"]
+        function = self.client("lambda").get_function_configuration(
+            FunctionName=self.outputs[caller]
+        )
+        role = function["Role"].rpartition("/")[2]
+        return [
+            statement
+            for name in iam.list_role_policies(RoleName=role)["PolicyNames"]
+            for statement in iam.get_role_policy(RoleName=role, PolicyName=name)["PolicyDocument"][
+                "Statement"
+            ]
+        ]
+
+
+def allows(statement, action, resource):
+    arns = (
+        statement["Resource"]
+        if isinstance(statement["Resource"], list)
+        else [statement["Resource"]]
+    )
+    tails = [arn if resource.startswith("arn:") else ":" + arn.split(":", 5)[5] for arn in arns]
+    return action in statement["Action"] and any(fnmatch.fnmatchcase(resource, t) for t in tails)
+
+
+@contextlib.contextmanager
+def deployed(project, name):
+    calls = set()
+    with ministack() as endpoint, recording(endpoint, calls) as proxy:
+        stack = Stack(project, name, endpoint, proxy, calls)
+        stack.deploy()
+        yield stack
