@@ -1,5 +1,5 @@
 # Written by `joblane synth`. Change the router or infra/*.yaml, not this file.
-# Checksum: 0f05314bd9acffb7
+# Checksum: eff11c6e0b39d4eb
 AWSTemplateFormatVersion: '2010-09-09'
 Transform:
   - AWS::Serverless-2016-10-31
@@ -409,6 +409,56 @@ Resources:
             Action:
               - cloudformation:DescribeStacks
             Resource: {Ref: 'AWS::StackId'}
+  WorkerPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Run jobs
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - Effect: Allow
+            Action:
+              - sqs:ReceiveMessage
+              - sqs:DeleteMessage
+              - sqs:ChangeMessageVisibility
+              - sqs:GetQueueAttributes
+            Resource:
+              - {'Fn::GetAtt': [DefaultQueue, Arn]}
+              - {'Fn::GetAtt': [OrdersQueue, Arn]}
+          - Effect: Allow
+            Action:
+              - sqs:SendMessage
+            Resource:
+              - {'Fn::GetAtt': [DefaultDeadQueue, Arn]}
+              - {'Fn::GetAtt': [OrdersDeadQueue, Arn]}
+          - Effect: Allow
+            Action:
+              - dynamodb:GetItem
+              - dynamodb:PutItem
+              - dynamodb:DeleteItem
+            Resource: {'Fn::GetAtt': [JobTable, Arn]}
+          - Effect: Allow
+            Action:
+              - sqs:SendMessage
+              - sqs:GetQueueAttributes
+            Resource:
+              - {'Fn::GetAtt': [DefaultQueue, Arn]}
+              - {'Fn::GetAtt': [OrdersQueue, Arn]}
+          - Effect: Allow
+            Action:
+              - scheduler:CreateSchedule
+            Resource: {'Fn::Sub': 'arn:${AWS::Partition}:scheduler:${AWS::Region}:${AWS::AccountId}:schedule/${ScheduleGroup}/delay-*'}
+          - Effect: Allow
+            Action:
+              - iam:PassRole
+            Resource: {'Fn::GetAtt': [SchedulerRole, Arn]}
+            Condition:
+              StringEquals:
+                iam:PassedToService: scheduler.amazonaws.com
+          - Effect: Allow
+            Action:
+              - cloudformation:DescribeStacks
+            Resource: {Ref: 'AWS::StackId'}
   AlarmTopic:
     Type: AWS::SNS::Topic
   AlarmSubscription:
@@ -449,5 +499,7 @@ Outputs:
     Value: {Ref: OrdersFunction}
   ProducerPolicy:
     Value: {Ref: ProducerPolicy}
+  WorkerPolicy:
+    Value: {Ref: WorkerPolicy}
   AlarmTopic:
     Value: {Ref: AlarmTopic}

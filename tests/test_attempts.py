@@ -99,7 +99,7 @@ def test_a_fifo_snooze_keeps_its_place(router, box):
     assert [result.output for result in box.advance(2)] == [(0, "rested"), (1, None)]
 
 
-@pytest.mark.parametrize("state", [object(), "x" * 2**20], ids=["not JSON", "too large"])
+@pytest.mark.parametrize("state", [object(), "x" * 400_000], ids=["not JSON", "too large"])
 def test_state_that_cannot_travel_is_a_dead_letter(router, box, state):
     def job():
         raise Snooze(1, state)
@@ -145,3 +145,15 @@ def test_a_job_can_change_the_attempts_that_it_has_left(router, box):
 def test_a_first_success_makes_no_call(router, cloud):
     router.job("Job")(lambda: None)
     assert failures(router, record("Job")) == [] and cloud.calls == []
+
+
+def test_a_fifo_job_that_snoozes_for_ever_is_buried_before_its_group_is(router, box):
+    @router.job(queue="orders")
+    def step(n: int):
+        if n == 0:
+            raise Snooze()
+
+    step.enqueue_many({"n": n} for n in range(2))
+    box.drain()[-1].assert_completed()
+    [letter] = box.dead()
+    assert "Use a standard queue" in letter.error

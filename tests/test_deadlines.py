@@ -174,3 +174,37 @@ def test_the_batch_is_settled_and_the_process_ends(project, job, concurrency):
     left = project.script(f"{consume}\n        print(list(backend.depth(source)))").stdout
     waiting, hidden, _ = json.loads(left)
     assert (len(project.notes()) + waiting, hidden) == (2, 1) and project.notes()
+
+
+def test_async_timeouts_keep_working_one_after_another():
+    router = Router([Queue("default", concurrency=10)])
+    router.job("Slow", timeout=0.005)(awaits)
+    with Sandbox(router):
+        for _ in range(20):
+            assert len(failures(router, *[record("Slow") for _ in range(10)])) == 10
+
+
+def test_a_stopped_jobs_tasks_are_cancelled_with_it(router, box):
+    tasks = []
+
+    @router.job(timeout=0.02)
+    async def parent():
+        tasks.append(asyncio.create_task(awaits()))
+        await awaits()
+
+    box.run(parent).assert_failed(JobTimeoutError)
+    assert tasks[0].cancelled()
+
+
+def test_a_listener_that_hangs_is_stopped_in_time(router, box):
+    router.on("finished")(lambda event: sleeps())
+    router.job("Fine")(lambda: None)
+    assert failures(router, record("Fine"), seconds=0.5) == []
+
+
+def test_jobs_that_never_get_time_are_renewed_before_sqs_gives_up_on_them(router, box):
+    job = router.job("Job")(lambda ctx: ctx.attempt)
+    job.options(key="k").enqueue()
+    for _ in range(1100):
+        poll(router, seconds=0.0001)
+    box.drain()[0].assert_completed(1)

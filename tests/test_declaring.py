@@ -85,7 +85,7 @@ def test_string_annotations_may_name_local_models(router, box):
         count: int
 
     @router.job("Double")
-    def double(ctx: Context, order: Order) -> Order:
+    def double(ctx: Context | None, order: Order) -> Order:
         return {"count": order.count * 2 * ctx.attempt}
 
     box.run(double, {"order": {"count": "2"}, "unknown": 1}).assert_completed(Order(count=4))

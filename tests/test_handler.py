@@ -41,6 +41,19 @@ async def forgets_to_await():
     return cancelled()
 
 
+async def forgets_to_await_a_future():
+    return asyncio.gather(asyncio.sleep(0))
+
+
+class Empty(Exception):
+    def __len__(self):
+        return 0
+
+
+async def raises_something_false():
+    raise Empty
+
+
 def interrupted():
     raise KeyboardInterrupt
 
@@ -52,6 +65,8 @@ def interrupted():
         cancelled,
         exits,
         forgets_to_await,
+        forgets_to_await_a_future,
+        raises_something_false,
         interrupted,
         lambda: sys.exit(0),
         lambda: cancelled(),

@@ -262,3 +262,30 @@ def test_an_outage_or_a_broken_input_is_accounted_for(router, cloud):
     assert [each.position for each in raised.value.failed] == list(range(3000))
     with pytest.raises(EnqueueError):
         job.enqueue(to="a")
+
+
+@dataclasses.dataclass
+class LabelledPart(Part):
+    label: str
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (str | bytes, b"hi"),
+        (Part, LabelledPart(b"", date.min, "a")),
+        (dict, {1: 2}),
+        (str | date, date.min),
+    ],
+)
+def test_a_value_that_its_annotation_cannot_restore_is_refused(router, box, kind, value):
+    @router.job
+    def take(value: kind): ...
+
+    with pytest.raises(InvalidDataError, match="would arrive as another type"):
+        take.enqueue(value)
+
+
+def test_a_fifo_group_does_not_go_on_past_an_invalid_item(router, box):
+    with pytest.raises(EnqueueError, match="1 jobs were accepted and 2 were not"):
+        router.job(greet, queue="orders").enqueue_many({"to": to} for to in ("a", 1, "b"))

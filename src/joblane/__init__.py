@@ -16,6 +16,7 @@ from joblane.declarations.errors import (
     Snooze,
     UnknownEventError,
     UnknownJobError,
+    WorkerStoppingError,
 )
 from joblane.declarations.limit import Limit
 from joblane.declarations.queue import Queue
@@ -56,4 +57,5 @@ __all__ = [
     "Snooze",
     "UnknownEventError",
     "UnknownJobError",
+    "WorkerStoppingError",
 ]

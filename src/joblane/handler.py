@@ -26,10 +26,10 @@ from joblane.execution.run import Run
 from joblane.execution.runtime import Runtime
 
 
-def exit_process() -> None:
+def exit_process(code: int = 1) -> None:
     sys.stdout.flush()
     sys.stderr.flush()
-    os._exit(1)
+    os._exit(code)
 
 
 class Handler:

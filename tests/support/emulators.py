@@ -52,7 +52,7 @@ def listening(port):
 
 
 @contextlib.contextmanager
-def serving(command, port, env, **options):
+def serving(command, port, env, grace=1, **options):
     """Run a server, and end it with all its children."""
     options.setdefault("stdout", subprocess.DEVNULL)
     process = subprocess.Popen(
@@ -64,7 +64,7 @@ def serving(command, port, env, **options):
     finally:
         process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(20)
+            process.wait(grace)
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
@@ -87,7 +87,9 @@ def ministack(port=None, state=None):
             TMPDIR=scratch,
             **({"PERSIST_STATE": "1", "STATE_DIR": str(state)} if state else {}),
         )
-        with serving([TOOLS / "ministack/bin/ministack"], port, env, cwd=scratch):
+        with serving(
+            [TOOLS / "ministack/bin/ministack"], port, env, 30 if state else 1, cwd=scratch
+        ):
             yield f"http://127.0.0.1:{port}"
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from joblane.cli import dev, jobs, synth
+from joblane.cli import dev, jobs, synth, worker
 from joblane.cli.terminal import clean
 from joblane.declarations.errors import JoblaneError
 
@@ -26,5 +26,14 @@ def joblane(app: str | None) -> None:
     """Background jobs on AWS Lambda."""
 
 
-for command in (jobs.jobs, jobs.invoke, jobs.event, jobs.enqueue, dev.dev, synth.synth):
+for command in (
+    jobs.jobs,
+    jobs.invoke,
+    jobs.event,
+    jobs.enqueue,
+    dev.dev,
+    synth.synth,
+    worker.worker,
+    worker.health,
+):
     joblane.add_command(command)

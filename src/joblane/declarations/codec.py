@@ -37,6 +37,7 @@ class Codec:
         self._fields = fields
         self._required = required
         self._names = set(fields)
+        self._ambiguous = False
         self._serializer: SchemaSerializer | None = None
         plain = {name: _plain_schema(annotation) for name, annotation in fields.items()}
         if all(plain.values()):
@@ -76,12 +77,23 @@ class Codec:
             return checked
         raise ValueError(problem)
 
-    def dump(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Return JSON values that `load` is known to accept."""
+    def dump(self, values: Mapping[str, Any], exactly: bool = False) -> dict[str, Any]:
+        """Return JSON values that `load` accepts and, if `exactly`, restores to the same types."""
         if self._serializer is None:
             return self.check(values)
         dumped = self.serialise(values)
-        self.load(dumped)
+        loaded = self.load(dumped)
+        if exactly and self._ambiguous:
+            try:
+                meant = self.check(values)
+            except ValueError:
+                return dumped  # They were given as JSON values, so there is no type to lose.
+            for name in values:
+                if not _same_types(meant[name], loaded[name]):
+                    raise ValueError(
+                        f"{name}: would arrive as another type; annotate it with its exact type, "
+                        "or give a union a discriminator"
+                    )
         return dumped
 
     def serialise(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -132,6 +144,7 @@ class Codec:
             node["config"] = {**(node.get("config") or {}), **_CONFIG}
         if kind in ("model-fields", "typed-dict"):
             self._names.update(node["fields"])
+        self._ambiguous |= kind in ("union", "model", "dataclass", "any")
         if kind == "dataclass-field":
             self._names.add(node["name"])
         if kind == "any" and "serialization" not in node:
@@ -160,6 +173,23 @@ def describe_invalid(error: ValidationError, names: Collection[str] | None = Non
         problems.append(f"{where}: {why}" if where else why)
     more = error.error_count() - len(problems)
     return "; ".join(problems) + (f"; and {more} more" if more else "")
+
+
+def _same_types(meant: Any, got: Any) -> bool:
+    kind = type(got)
+    if kind is dict:
+        pairs = isinstance(meant, Mapping) and meant.keys() == got.keys()
+        return pairs and all(_same_types(meant[key], value) for key, value in got.items())
+    if kind in (list, tuple):
+        return isinstance(meant, list | tuple) and all(map(_same_types, meant, got))
+    fields = getattr(kind, "__pydantic_fields__", None) or getattr(
+        kind, "__dataclass_fields__", None
+    )
+    if fields is None:
+        return isinstance(meant, kind) or (kind is float and isinstance(meant, int))
+    return type(meant) is kind and all(
+        _same_types(getattr(meant, name, None), getattr(got, name, None)) for name in fields
+    )
 
 
 def _reveal(secret: Any) -> Any:

@@ -104,6 +104,10 @@ class JobFailedError(JoblaneError):
     """A job that somebody is waiting for did not finish."""
 
 
+class WorkerStoppingError(JoblaneError):
+    """The worker is stopping, and did not start this job."""
+
+
 class BatchFailedError(JoblaneError):
     """Fails an invocation whose mapping may ignore partial-batch reports."""
 

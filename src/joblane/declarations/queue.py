@@ -25,7 +25,7 @@ class Queue:
     """One SQS queue, its dead-letter queue and its function.
 
     `timeout` is the function's, and `memory` is in MB. `concurrency` is jobs at once in one
-    process, and `max_instances` is processes at once.
+    process, and `max_instances` is processes at once. A `worker_only` queue has no function.
     """
 
     def __init__(
@@ -39,9 +39,11 @@ class Queue:
         batch_window: Duration | None = None,
         max_instances: int | None = None,
         memory: int | None = None,
+        worker_only: bool = False,
     ) -> None:
         self.name = name
         self.fifo = fifo
+        self.worker_only = worker_only
         try:
             if not isinstance(name, str) or not _NAME.fullmatch(name):
                 raise ValueError(

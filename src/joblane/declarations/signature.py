@@ -14,6 +14,8 @@ from joblane.declarations.codec import Codec, only_json
 from joblane.declarations.context import Context
 from joblane.declarations.errors import InvalidDataError, InvalidOutputError, suggest
 
+_CONTEXT = (Context, Context | None)
+
 
 class Header:
     """`Annotated[T, Header()]` reads the header named like the parameter, or `name`."""
@@ -54,7 +56,7 @@ class Signature:
         )
         parameters = list(inspect.signature(function).parameters.values())[is_method:]
         first = parameters[0].name if parameters else ""
-        self.takes_context = hints.get(first, Context if first == "ctx" else None) is Context
+        self.takes_context = hints.get(first, Context if first == "ctx" else None) in _CONTEXT
         self.output_type = hints.get("return", Any)
         self.types: dict[str, Any] = {}
         self.defaults: dict[str, Any] = {}
@@ -106,7 +108,7 @@ class Signature:
                     unknown = next(iter(rest))
                     raise ValueError(f"no parameter {unknown!r}. {suggest(unknown, self.types)}")
                 only_json(rest)
-            dumped = self._codec.dump(kwargs)
+            dumped = self._codec.dump(kwargs, exactly=True)
         except (TypeError, ValueError) as error:
             raise self._invalid(error) from None
         return (dumped, {}) if self._by_name else self._scatter(dumped, rest)
@@ -167,7 +169,7 @@ class Signature:
             return
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
             raise ValueError(f"data is passed by keyword, which parameter {name!r} does not allow")
-        if annotation is Context:
+        if annotation in _CONTEXT:
             raise ValueError(f"{name}: Context must be the first parameter")
         default = parameter.default
         if type(default).__name__ == "FieldInfo":

@@ -62,7 +62,7 @@ class JobSpec:
             signature = Signature(self.name, self._function, self.is_class, self._scope)
         except NameError as error:
             raise self.error(f"{error} in its annotations; import it at run time") from None
-        except (TypeError, ValueError) as error:
+        except Exception as error:
             raise self.error(error) from None
         if self.limit and self.limit.by is not None and self.limit.by not in signature.types:
             hint = suggest(self.limit.by, signature.types)

@@ -13,7 +13,9 @@ from joblane.execution.run import Run
 def admit(run: Run) -> Outcome | None:
     """Return None to let the job run, or else what becomes of it."""
     spec = run.spec
-    if run.source and (refusal := attempts.count(run)):
+    if not run.source:
+        run.state = run.message.get("state")
+    elif refusal := attempts.count(run):
         return refusal
     if not spec or run.problem:
         return None
@@ -28,7 +30,7 @@ def _admit_guarded(run: Run) -> Outcome | None:
     assert run.spec
     if run.runtime.optional_store is None:
         if not (run.spec.once or run.spec.limit):
-            run.logger.warning("without JOBLANE_TABLE, ticks can run twice and overlap")
+            run.runtime.telemetry.warn_once("without JOBLANE_TABLE, ticks can repeat and overlap")
             return None
         run.problem = ConfigurationError("once= and limit= need a table. Set JOBLANE_TABLE.")
         return None

@@ -7,6 +7,8 @@ message, so a redriven job starts afresh.
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 from joblane.declarations.errors import CrashError
@@ -23,6 +25,17 @@ def recall(run: Run) -> None:
     if run.receives > 1 and run.history is None and (store := run.runtime.optional_store):
         item = store.get(_key(run))
         run.history = item.value if item else {}
+
+
+def recall_all(redelivered: Sequence[Run]) -> None:
+    from joblane.execution.threads import each
+
+    def quietly(run: Run) -> None:
+        with contextlib.suppress(Exception):  # `count` asks again, and then it is reported.
+            recall(run)
+
+    if redelivered:
+        each(quietly, redelivered, redelivered[0].runtime.width)
 
 
 def crashed(run: Run) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -10,7 +9,7 @@ from time import monotonic
 
 from joblane.execution import attempts
 from joblane.execution.lifecycle import abandon, process
-from joblane.execution.outcome import deferred
+from joblane.execution.outcome import deferred, held_back
 from joblane.execution.ports import answer_by
 from joblane.execution.run import Run
 from joblane.execution.settle import delete, hide, settle
@@ -38,7 +37,7 @@ class Batch:
         usable = seconds - reserve
         self._ceiling = began + usable
         self._answer_by = began + seconds - reserve / 8
-        self._late_from = began + usable / 10
+        self._late_from = began + usable / 20
         self._least = min(usable / 20, 0.5)
         self._grace = reserve / 3
         #: For each job name, the longest that it has needed to finish.
@@ -62,7 +61,7 @@ class Batch:
                     self._run_lane(ordinary, True)
                 if suspects:
                     self._run_lane(suspects, True)
-            self._finish()
+                self._finish()
         except Abandoned:
             threading.Event().wait()  # The rescuing thread is about to end the process.
         finally:
@@ -78,11 +77,9 @@ class Batch:
         redelivered = [run for run in self.runs if run.receives > 1]
         if not redelivered:
             return self.runs, ()
-        from joblane.execution.threads import each
-
         # Any of these may have crashed before, so what is settled is told to the queue at once.
         self._careful = len(self.runs) > 1
-        each(_recall, redelivered, redelivered[0].runtime.width)
+        attempts.recall_all(redelivered)
         ordinary: list[Run] = []
         suspects: list[Run] = []
         groups = {run.group for run in redelivered if attempts.crashed(run)} - {None}
@@ -138,7 +135,7 @@ class Batch:
 
     def _after(self, run: Run) -> None:
         assert run.outcome
-        if run.fatal or (run.stopped and run.lingers):
+        if (run.stopped or run.fatal is not None) and run.ends_process:
             self._halted = bool(self._end_process)
         if not run.acknowledged:
             if run.group is not None:
@@ -166,7 +163,7 @@ class Batch:
         for run in unfinished:
             if not run.settled:
                 if run.group in self._held:
-                    settle(run, deferred("it waits for its FIFO group", self._held[run.group]))
+                    settle(run, held_back(self._held[run.group]))
                 else:
                     settle(run, deferred("no time was left to start it"))
         if unfinished:
@@ -180,7 +177,7 @@ class Batch:
 
     def _reason_to_end(self) -> Run | None:
         for run in self.runs:
-            if run.fatal or run.lingers or (run.abandoned and run.thread == self._thread):
+            if run.ends_process or (run.abandoned and run.thread == self._thread):
                 return run
         return None
 
@@ -191,8 +188,3 @@ def lanes_of(runs: Sequence[Run]) -> list[list[Run]]:
     for run in runs:
         lanes.setdefault(run if run.group is None else run.group, []).append(run)
     return list(lanes.values())
-
-
-def _recall(run: Run) -> None:
-    with contextlib.suppress(Exception):  # `admit` asks again, and says what went wrong.
-        attempts.recall(run)

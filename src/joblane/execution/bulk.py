@@ -65,19 +65,22 @@ class _Sender:
         self._ready: dict[Address, deque[_Entry]] = {}
         self._behind: dict[object, deque[_Entry]] = {}
         self._broken: set[object] = set()
+        #: Whether an item was invalid. Its FIFO group is unknown, so none may go on.
+        self._gap = False
         self._answers: SimpleQueue[tuple[list[_Entry], dict[int, Rejection]]] = SimpleQueue()
         self._calls = self._buffered = self._bytes = 0
 
     def refuse(self, position: int, error: Exception) -> None:
         self.handles.append(None)
         self.failed.append(Unsent(position, str(error), None))
+        self._gap = True
 
     def add(self, position: int, job: Prepared) -> None:
         self.handles.append(None)
         self._buffered += 1
         self._bytes += job.outgoing.size
         group = _group(job)
-        if group in self._broken:
+        if group in self._broken or (group and self._gap):
             self._end((position, job), _BROKEN)
         elif group in self._behind:
             self._behind[group].append((position, job))

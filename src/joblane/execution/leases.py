@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from math import inf
 
@@ -27,11 +28,15 @@ class Lease:
         self.owner = new_id()
         self.cell = Cell(run.runtime, (name, "-"), REMEMBERED)
         self.refusal: Outcome | None = None
+        # A worker renews leases from another thread.
+        self._lock = threading.Lock()
+        self._held = False
 
     def take(self) -> Outcome | None:
         # Held before the write, since a call that fails may have been carried out.
         self.run.leases += (self,)
         self.cell.update(self.claim)
+        self._held = not self.refusal
         if self.refusal:
             self.run.leases = self.run.leases[:-1]
         return self.refusal
@@ -41,9 +46,19 @@ class Lease:
         raise NotImplementedError
 
     def renew(self) -> None:
-        self.change_if_held(lambda value: {**value, "until": self.until()})
+        with self._lock:
+            if self._held:
+                self.prolong()
 
     def release(self) -> None:
+        with self._lock:
+            self._held = False
+            self.give_up()
+
+    def prolong(self) -> None:
+        self.change_if_held(lambda value: {**value, "until": self.until()})
+
+    def give_up(self) -> None:
         raise NotImplementedError
 
     def until(self) -> float:
@@ -75,7 +90,7 @@ class Once(Lease):
         lease = {"owner": self.owner, "until": self.until(), "step": self.run.step}
         return None if self.refusal else lease
 
-    def release(self) -> None:
+    def give_up(self) -> None:
         run = self.run
         assert run.outcome
         if run.outcome.kind in ("finished", "skipped"):
@@ -109,7 +124,7 @@ class Turn(Lease):
             self.refusal = skipped("a run since this tick has covered it, and a later tick is due")
         return None if self.refusal else {"owner": self.owner, "until": self.until(), "began": now}
 
-    def release(self) -> None:
+    def give_up(self) -> None:
         run = self.run
         assert run.outcome
         until = 0.0

@@ -26,16 +26,9 @@ def process(run: Run) -> None:
 
 
 def abandon(run: Run) -> None:
-    """Settle a job that could not be stopped. Its leases stay, since it may still be running."""
+    """Settle a job that could not be stopped."""
     run.duration = run.runtime.clock.now() - run.started
-    outcome = _stopped(run, None)
-    try:
-        run.deadline = run.ceiling
-        run.renew_leases()
-    except Exception as error:
-        run.runtime.telemetry.fault("a lease could not be renewed", error, run)
-    run.leases = ()
-    settle(run, outcome)
+    settle(run, _stopped(run, None))
 
 
 def _attempt(run: Run) -> Outcome:
@@ -43,7 +36,9 @@ def _attempt(run: Run) -> Outcome:
         notify(run, "taken")
     run.started = run.runtime.clock.now()
     began = monotonic()
-    run.deadline = run.deadline_from(began)
+    admitted_with, run.deadline = run.deadline, run.deadline_from(began)
+    if run.leases and run.deadline > admitted_with + run.grace:
+        run.renew_leases()
     try:
         # In a context of its own, so that no job sees another's context variables.
         output = copy_context().run(watchdog.call, run, perform)
@@ -65,6 +60,8 @@ def _failed(run: Run, error: BaseException) -> Outcome:
 
 
 def _stopped(run: Run, where: BaseException | None) -> Outcome:
+    if run.starved:
+        return deferred("a neighbour blocked the event loop")
     if run.late and run.cut_short:
         return deferred("its neighbours used up the invocation")
     limit = "the end of the invocation" if run.cut_short else "its timeout"

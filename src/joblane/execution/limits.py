@@ -63,7 +63,7 @@ class Slot(Lease):
         self.refusal = deferred("it is over its limit", max(at - now, least))
         return {**value, "line": [at, ahead + 1]}
 
-    def renew(self) -> None:
+    def prolong(self) -> None:
         def change(value: Value) -> Value | None:
             if not (held := value.get("holders", {}).get(self.owner)):
                 return None
@@ -71,7 +71,7 @@ class Slot(Lease):
 
         self.cell.update(change)
 
-    def release(self) -> None:
+    def give_up(self) -> None:
         def change(value: Value) -> Value | None:
             holders = dict(value.get("holders", {}))
             if not (held := holders.pop(self.owner, None)):
@@ -92,5 +92,7 @@ def take_slot(run: Run) -> Outcome | None:
         arguments = signature.defaults | signature.read(run.data, run.headers)
     except InvalidDataError as error:
         return Outcome("dead", error=error)
+    except Exception as error:
+        return run.decide(error)
     # A digest, so that job data stays out of the table's keys.
     return Slot(run, limit, digest(str(arguments[limit.by]))).take()

@@ -6,21 +6,25 @@ import asyncio
 import contextlib
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
-from typing import Any
+from typing import Any, TypeVar
 
 from joblane.execution.stopping import Stop, Stoppable
 from joblane.execution.threads import spawn
 
+Work = TypeVar("Work", Future[Any], asyncio.Task[Any])
 _owner: ContextVar[Stoppable | None] = ContextVar("owner", default=None)
 
 
 class Awaited:
     """One awaitable on a loop, seen from the thread that waits for it."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any]) -> None:
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any], job: Stoppable
+    ) -> None:
+        self._job = job
         self._loop = loop
         self._awaitable = awaitable
         self._task: asyncio.Task[None] | None = None
@@ -59,30 +63,48 @@ class Awaited:
         self._thread = threading.get_ident()
         # Stands if the task is cancelled before its first step.
         self._error = asyncio.CancelledError()
-        self._task = self._loop.create_task(self._guard())
+        self._task = asyncio.Task(self._guard(), loop=self._loop)
         self._task.add_done_callback(lambda _: self._finished.release())
 
     async def _guard(self) -> None:
+        job = self._job
+        _owner.set(job)
         try:
-            self._output = await self._awaitable
-            self._error = None
+            if not job.stopped:
+                job.starved = False
+                self._output = await self._awaitable
+                self._error = None
         except BaseException as error:
             self._error = error
+        if job.stopped and (tasks := [t for t in [*job.offspring] if isinstance(t, asyncio.Task)]):
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=job.grace / 4)
 
     def _result(self) -> Any:
-        if self._error:
+        if self._job.starved and isinstance(self._awaitable, Coroutine):
+            self._awaitable.close()
+        if self._error is not None:
             raise self._error
         return self._output
 
 
-class _Executor(ThreadPoolExecutor):
-    """Notes which job `asyncio.to_thread` works for."""
+def _adopt(work: Work) -> Work:
+    """Note which job a task, or a call of `asyncio.to_thread`, works for."""
+    job = _owner.get()
+    if job and isinstance(job.offspring, set):
+        job.offspring.add(work)
+        work.add_done_callback(job.offspring.discard)
+    return work
 
+
+class _Executor(ThreadPoolExecutor):
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future = super().submit(fn, *args, **kwargs)
-        if job := _owner.get():
-            job.offloaded = (*(each for each in job.offloaded if not each.done()), future)
-        return future
+        return _adopt(super().submit(fn, *args, **kwargs))
+
+
+def _create_task(loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> asyncio.Task[Any]:
+    return _adopt(asyncio.Task(coro, loop=loop, **options))
 
 
 class _ProcessLoop:
@@ -95,6 +117,7 @@ class _ProcessLoop:
     def reset(self) -> None:
         self._loop = asyncio.new_event_loop()
         self._loop.set_default_executor(_Executor(thread_name_prefix="joblane"))
+        self._loop.set_task_factory(_create_task)
         self._driver = threading.Lock()
         self._moved = threading.Lock()
 
@@ -105,10 +128,9 @@ class _ProcessLoop:
         loop: asyncio.AbstractEventLoop | None = None,
     ) -> Any:
         """Wait for an awaitable. `loop` is a running loop to use in place of the process's."""
-        awaited = Awaited(loop or self._loop, awaitable)
-        _owner.set(job)
-        if job:
-            job.awaited = awaited
+        job = job or Stoppable()
+        job.offspring, job.starved = set(job.offspring), True
+        job.awaited = awaited = Awaited(loop or self._loop, awaitable, job)
         try:
             if loop:
                 return awaited.wait()
@@ -120,8 +142,7 @@ class _ProcessLoop:
                 spawn(self._run_forever)
             return awaited.wait()
         finally:
-            if job:
-                job.awaited = None
+            job.awaited = None
 
     def _run_forever(self) -> None:
         self._driver.acquire()

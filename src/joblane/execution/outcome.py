@@ -43,5 +43,9 @@ def deferred(reason: str, delay: float = 0) -> Outcome:
     return Outcome("deferred", delay=delay, reason=reason)
 
 
+def held_back(delay: float) -> Outcome:
+    return deferred("it waits for its FIFO group", delay)
+
+
 def skipped(reason: str) -> Outcome:
     return Outcome("skipped", reason=reason)

@@ -10,7 +10,7 @@ from typing import Any
 from joblane.declarations.errors import InvalidDataError, InvalidOutputError, JoblaneError
 from joblane.execution.run import Run, current
 
-_UNFINISHED = (CoroutineType, GeneratorType, AsyncGeneratorType)
+_LAZY = (GeneratorType, AsyncGeneratorType)
 
 
 class Unfit(Exception):
@@ -46,11 +46,11 @@ def _call(run: Run, arguments: dict[str, Any]) -> Any:
         from joblane.execution.loop import process_loop
 
         output = process_loop.run(output, run, run.runtime.loop)
-    if isinstance(output, _UNFINISHED):
+    if output is not None and isinstance(output, (*_LAZY, Awaitable)):
         if isinstance(output, CoroutineType):
             output.close()
         raise JoblaneError(
-            f"Job {run.name!r} returned a {type(output).__name__} that never ran. "
+            f"Job {run.name!r} returned a {type(output).__name__} that had not finished. "
             "Await it or iterate over it inside the job."
         )
     return output

@@ -17,6 +17,9 @@ Attributes = Mapping[str, Mapping[str, Any]]
 Key = tuple[str, str]
 Value = dict[str, Any]
 
+#: The most bytes of a user's JSON that go in one item, under DynamoDB's 400 KB.
+MAX_VALUE = 350_000
+
 #: The monotonic time after which nobody waits for a backend call.
 answer_by: ContextVar[float | None] = ContextVar("answer_by", default=None)
 
@@ -104,3 +107,6 @@ class Backend(Protocol):
         """Set each receipt's visibility timeout."""
 
     def depth(self, of: Address) -> Depth: ...
+
+    def visibility(self, of: Address) -> int:
+        """Return the queue's own visibility timeout."""

@@ -44,6 +44,9 @@ class Run(Context, Stoppable):
     problem: Exception | None = None
     tick: float | None = None
 
+    #: For a direct run: whether its caller brings it back when it is snoozed.
+    kept = False
+
     receives = 1
     group: str | None = None
     #: What the store knows of earlier deliveries, once it has been asked.
@@ -130,6 +133,10 @@ class Run(Context, Stoppable):
     def cut_short(self) -> bool:
         """Whether the invocation ends before the job's own timeout would."""
         return self.deadline >= self.ceiling
+
+    @property
+    def ends_process(self) -> bool:
+        return self.fatal is not None or self.lingers
 
     def decide(self, error: BaseException) -> Outcome:
         return decide(error, self.attempt, self.allowed, self.retry, self.runtime.chance())

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from joblane.declarations.codec import only_json
 from joblane.declarations.errors import InvalidDataError, InvalidOutputError, JoblaneError
 from joblane.declarations.queue import MAX_ENTRIES, MAX_STAY, MAX_VISIBILITY, MIN_RECEIVES
 from joblane.execution import attempts, producer
 from joblane.execution.failure import describe
 from joblane.execution.outcome import Outcome
-from joblane.execution.ports import Address, Backend, Rejection
+from joblane.execution.ports import MAX_VALUE, Address, Backend, Rejection
 from joblane.execution.run import Run
 from joblane.execution.telemetry import notify
 
@@ -20,42 +20,45 @@ from joblane.execution.telemetry import notify
 def settle(run: Run, outcome: Outcome) -> None:
     """Record an outcome. The queue hears of it through `hide`, `delete` or the batch report."""
     run.outcome, run.settled = outcome, True
-    if outcome.kind == "finished" and not (run.claimed or run.leases or outcome.error):
+    if outcome.kind == "finished" and not (run.claimed or run.leases) and outcome.error is None:
         run.acknowledged = True
     else:
         _settle_slowly(run)
     runtime, outcome = run.runtime, run.outcome
-    if outcome.kind != "finished" or outcome.error or runtime.telemetry.line_per_job:
+    if outcome.kind != "finished" or outcome.error is not None or runtime.telemetry.line_per_job:
         runtime.telemetry.report(run)
     if runtime.registry.listeners:
         notify(run, outcome.kind)
 
 
-def hide(runs: Sequence[Run]) -> None:
-    """Set unacknowledged messages' visibility to their delays."""
+def hide(runs: Sequence[Run], seconds: int | None = None) -> list[Run]:
+    """Set messages' visibility to `seconds`, or to their outcomes' delays."""
 
     def call(backend: Backend, source: Address, chunk: Sequence[Run]) -> dict[int, Rejection]:
-        changes = [(run.record["receiptHandle"], _visibility(run)) for run in chunk]
+        changes = [(run.record["receiptHandle"], seconds or _visibility(run)) for run in chunk]
         return backend.hide(source, changes)
 
-    in_batches(runs, call, "visibility could not be set, so the queue's own timeout applies")
+    return _in_batches(
+        runs, call, "visibility could not be set, so the queue's own timeout applies"
+    )
 
 
-def delete(runs: Sequence[Run]) -> None:
+def delete(runs: Sequence[Run]) -> list[Run]:
     def call(backend: Backend, source: Address, chunk: Sequence[Run]) -> dict[int, Rejection]:
         return backend.delete(source, [run.record["receiptHandle"] for run in chunk])
 
-    in_batches(runs, call, "a settled message could not be deleted, and may come again")
+    return _in_batches(runs, call, "a settled message could not be deleted, and may come again")
 
 
-def in_batches(
+def _in_batches(
     runs: Sequence[Run],
     call: Callable[[Backend, Address, Sequence[Run]], dict[int, Rejection]],
     complaint: str,
-) -> None:
-    """Make a batch call for runs that share a source, and log what fails."""
+) -> list[Run]:
+    """Make a batch call for runs that share a source. Return those worth trying again."""
+    again: list[Run] = []
     if not runs or not (source := runs[0].source):
-        return
+        return again
     from joblane.execution.threads import each
 
     runtime = runs[0].runtime
@@ -64,11 +67,15 @@ def in_batches(
         try:
             for index, rejection in call(runtime.backend, source, chunk).items():
                 chunk[index].logger.warning(complaint, extra={"error": rejection.reason})
+                if rejection.retryable:
+                    again.append(chunk[index])
         except Exception as error:
             runtime.telemetry.fault(complaint, error)
+            again.extend(chunk)
 
     chunks = [runs[start : start + MAX_ENTRIES] for start in range(0, len(runs), MAX_ENTRIES)]
     each(attempt, chunks, runtime.width)
+    return again
 
 
 def _settle_slowly(run: Run) -> None:
@@ -82,11 +89,14 @@ def _settle_slowly(run: Run) -> None:
         run.acknowledged = True
     elif kind == "dead":
         _bury(run)
-    elif run.source or kind == "snoozed":
+    elif run.source or (kind == "snoozed" and not run.kept):
         _put_back(run)
-    for lease in reversed(run.leases):
-        _try(run, "a lease could not be released, and will expire", lease.release)
-    run.leases = ()
+    if run.lingers:
+        run.deadline = run.ceiling  # Its code may still run, so its leases must last.
+        _try(run, "a lease could not be renewed", run.renew_leases)
+    else:
+        for lease in reversed(run.leases):
+            _try(run, "a lease could not be released, and will expire", lease.release)
     if run.acknowledged and kind != "dead":
         _try(run, "the attempt count could not be cleared", attempts.forget, run)
 
@@ -94,9 +104,10 @@ def _settle_slowly(run: Run) -> None:
 def _keep_state(run: Run) -> None:
     assert run.outcome
     try:
-        state = only_json(run.outcome.output)
+        if len(json.dumps(state := run.outcome.output, allow_nan=False)) > MAX_VALUE:
+            raise ValueError(f"it is over {MAX_VALUE:,} bytes")
     except (TypeError, ValueError, RecursionError) as error:
-        problem = InvalidOutputError(f"Snooze's state must be JSON values: {error}.")
+        problem = InvalidOutputError(f"Snooze's state cannot be kept as JSON: {error}.")
         run.outcome = Outcome("dead", error=problem)
         return
     if run.group is not None and state is not None and not run.runtime.optional_store:
@@ -109,6 +120,8 @@ def _put_back(run: Run) -> None:
     """Arrange for a job to come again: as the same message if it can, or else as a copy."""
     assert run.outcome
     kind, _, _, delay, _ = run.outcome
+    if not run.counted and run.history is not None:
+        attempts.count(run)  # It was never admitted, but may need a copy all the same.
     runs = run.attempt if kind == "retrying" else run.attempt - 1
     now = run.runtime.clock.now()
     stays_too_long = now + delay - (run.history or {}).get("since", now) > MAX_STAY
@@ -125,8 +138,11 @@ def _put_back(run: Run) -> None:
                 run.outcome = Outcome("failed", error=error)
         if run.acknowledged or not run.source or run.outcome.kind == "dead":
             return
-    elif stays_too_long:
-        expiry = JoblaneError("Waiting any longer in a FIFO queue could let SQS expire the job.")
+    elif stays_too_long or (kind == "snoozed" and _nearly_spent(run)):
+        expiry = JoblaneError(
+            "A FIFO job waits in place, and waiting any longer could let SQS expire it or move "
+            "its group to the dead letters. Use a standard queue for this."
+        )
         expiry.__cause__ = run.outcome.error
         run.outcome = Outcome("dead", error=expiry)
         _bury(run)
@@ -134,6 +150,10 @@ def _put_back(run: Run) -> None:
     if kind != "deferred" or run.claimed:
         due = {"due": now + delay} if delay > _longest_visibility(run) else {}
         _try(run, "the attempt could not be written down", attempts.write, run, runs, **due)
+
+
+def _nearly_spent(run: Run) -> bool:
+    return run.source is not None and run.receives >= 0.9 * run.source.queue.max_receives
 
 
 def _needs_copy(run: Run, stays_too_long: bool) -> bool:

@@ -7,15 +7,17 @@ A job that is still there after its grace is abandoned to whoever runs it.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
+    from asyncio import Task
     from concurrent.futures import Future
 
     from joblane.execution.loop import Awaited
@@ -42,8 +44,10 @@ class Stoppable:
     #: Takes over, on a new thread, when the job cannot be stopped.
     rescue: Callable[[Any], None] | None = None
     awaited: Awaited | None = None
-    #: Work that an async job gave to threads, which cancelling does not reach.
-    offloaded: tuple[Future[Any], ...] = ()
+    #: The unfinished tasks that an async job created, and the work that it gave to threads.
+    offspring: Collection[Future[Any] | Task[Any]] = ()
+    #: Whether the job's coroutine has yet to get its first turn on the loop.
+    starved = False
     thread = 0
     stopped = False
     abandoned = False
@@ -53,7 +57,7 @@ class Stoppable:
     @property
     def lingers(self) -> bool:
         """Whether code of this stopped job may still run."""
-        return self.stopped and not (self.returned and all(f.done() for f in self.offloaded))
+        return self.stopped and not (self.returned and all(f.done() for f in [*self.offspring]))
 
 
 class Alarm:
@@ -92,7 +96,8 @@ class Alarm:
         else:
             job.stopped = True
             self.arm(monotonic() + job.grace / 2)
-            if job.awaited is None or job.awaited.blocking_thread() == self.thread:
+            awaited = job.awaited
+            if awaited is None or awaited.blocking_thread() == self.thread:
                 raise Stop
 
 
@@ -184,9 +189,10 @@ class _Watchdog:
             spawn(job.rescue, job)
             return inf
         target: int | None = job.thread
-        if job.awaited:
-            job.awaited.cancel()
-            target = job.awaited.blocking_thread()
+        if awaited := job.awaited:
+            with contextlib.suppress(RuntimeError):  # An application may have closed its loop.
+                awaited.cancel()
+            target = awaited.blocking_thread()
         if target and not (Alarm.current and Alarm.current.thread == target):
             import ctypes
 

@@ -7,14 +7,18 @@ import inspect
 import logging
 import os
 import sys
-from collections.abc import Mapping, MutableMapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from functools import cached_property, partial
+from math import inf
+from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic_core import to_json
 
 from joblane.declarations.errors import BusinessError
 from joblane.execution.failure import describe
+from joblane.execution.ports import answer_by
+from joblane.execution.stopping import Stoppable, watchdog
 
 if TYPE_CHECKING:
     from joblane.execution.run import Run
@@ -23,6 +27,7 @@ if TYPE_CHECKING:
 UNKNOWN = "(unknown)"
 NAMESPACE = "Joblane"
 _MAX_VALUES = 100  # of one metric in one record
+_MARGIN = 0.05
 _LOGGING_KEYWORDS = ("exc_info", "stack_info", "stacklevel")
 
 
@@ -68,6 +73,7 @@ class Telemetry:
         self.line_per_job = line_per_job
         self.given_logger = self._logger = logger
         self.metrics = metrics
+        self._warned: set[str] = set()
 
     @property
     def logger(self) -> logging.Logger:
@@ -98,6 +104,11 @@ class Telemetry:
             fields["reason"] = reason
         with contextlib.suppress(Exception):
             run.logger.log(level, f"job {kind}", extra=fields)
+
+    def warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.logger.warning(text)
 
     def fault(self, what: str, error: BaseException, run: Run | None = None) -> None:
         """Log a failure that is not a job's own."""
@@ -171,13 +182,22 @@ def notify(run: Run, kind: str) -> None:
         if event is None:
             details = (*run.outcome[1:], run.duration) if run.outcome else ()
             event = Event(kind, run.name, run.id, run.attempt, run.headers, *details)
+        listening = Stoppable()
+        listening.grace = run.grace
+        listening.deadline = min(run.ceiling + run.grace, (answer_by.get() or inf) - _MARGIN)
         try:
-            if inspect.isawaitable(result := hook.function(event)):
-                from joblane.execution.loop import process_loop
-
-                process_loop.run(result, loop=runtime.loop)
+            if monotonic() < listening.deadline:
+                call = partial(_listen, hook.function, event, runtime.loop)
+                watchdog.call(listening, call)
         except BaseException as error:
             runtime.telemetry.fault("a listener failed", error, run)
+
+
+def _listen(listener: Callable[[Event], Any], event: Event, loop: Any, watched: Stoppable) -> None:
+    if inspect.isawaitable(result := listener(event)):
+        from joblane.execution.loop import process_loop
+
+        process_loop.run(result, watched, loop)
 
 
 def _failure_fields(error: BaseException) -> dict[str, str]:

@@ -42,7 +42,8 @@ def synthesise(project: Project) -> list[Generated]:
         "Architectures": ["x86_64"],
         "MemorySize": 512,
     }
-    function = {"CodeUri": project.source, "Handler": project.handler}
+    on_lambda = not all(queue.worker_only for queue in project.router.registry.queues.values())
+    function = {"CodeUri": project.source, "Handler": on_lambda and project.handler}
     function |= {
         key: each for key, each in defaults.items() if key not in overlays.function_globals
     }

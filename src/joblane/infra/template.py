@@ -37,7 +37,8 @@ class Template:
         }
         for queue in self._queues:
             self._add_queue(queue)
-            self._add_function(queue)
+            if not queue.worker_only:
+                self._add_function(queue)
         for spec in self._jobs:
             self._add_job(spec, registry.queues[spec.queue])
         self._add_scheduler()
@@ -49,9 +50,9 @@ class Template:
             output_name(variable): {"Description": variable, "Value": value}
             for variable, value in (self._variables | dead).items()
         }
-        for name in (*(names.of(q, "Function") for q in self._queues), "ProducerPolicy"):
+        functions = [names.of(q, "Function") for q in self._queues if not q.worker_only]
+        for name in (*functions, "ProducerPolicy", "WorkerPolicy", names.ALARM_TOPIC):
             outputs[name] = {"Value": ref(name)}
-        outputs[names.ALARM_TOPIC] = {"Value": ref(names.ALARM_TOPIC)}
         return {
             "AWSTemplateFormatVersion": "2010-09-09",
             "Transform": ["AWS::Serverless-2016-10-31"],
@@ -193,11 +194,12 @@ class Template:
         }
         self.add(names.TABLE, "DynamoDB::Table", table, **_KEPT)
         producing = (*policies.producing(self._queues), policies.reading_outputs())
-        self.add(
-            "ProducerPolicy",
-            "IAM::ManagedPolicy",
-            {"Description": "Enqueue jobs", "PolicyDocument": policies.document(*producing)},
-        )
+        for name, purpose, statements in (
+            ("ProducerPolicy", "Enqueue jobs", producing),
+            ("WorkerPolicy", "Run jobs", (*policies.consuming(self._queues), *producing)),
+        ):
+            policy = {"Description": purpose, "PolicyDocument": policies.document(*statements)}
+            self.add(name, "IAM::ManagedPolicy", policy)
         self.add(names.ALARM_TOPIC, "SNS::Topic", {})
         email = {
             "TopicArn": ref(names.ALARM_TOPIC),

@@ -100,6 +100,12 @@ class AwsBackend:
         answer = self.call("get_queue_attributes", self.url(of), AttributeNames=_DEPTHS)
         return Depth(*(int(answer["Attributes"].get(name, 0)) for name in _DEPTHS))
 
+    def visibility(self, of: Address) -> int:
+        answer = self.call(
+            "get_queue_attributes", self.url(of), AttributeNames=["VisibilityTimeout"]
+        )
+        return int(answer["Attributes"]["VisibilityTimeout"])
+
     def call(self, operation: str, url: str, **parameters: Any) -> Any:
         return self.clients.call("sqs", operation, _region(url), QueueUrl=url, **parameters)
 
@@ -130,8 +136,7 @@ class AwsBackend:
             "Input": body,
             "RetryPolicy": {"MaximumEventAgeInSeconds": 86_400, "MaximumRetryAttempts": 185},
         }
-        if message.group:
-            target["SqsParameters"] = {"MessageGroupId": message.group}
+        # No group: Scheduler documents one only for FIFO queues, which take no delay.
         if dead := self.settings.get("JOBLANE_SCHEDULER_DEAD"):
             target["DeadLetterConfig"] = {"Arn": dead}
         when = format_time(math.ceil(time.time() + message.delay)).removesuffix("Z")

@@ -105,6 +105,9 @@ class EmbeddedBackend:
             ).fetchone()
         return Depth(*map(int, counts))
 
+    def visibility(self, of: Address) -> int:
+        return of.queue.visibility
+
     def hand_over(self, to: Address, body: str) -> Record:
         """Send a message in a group of its own, and receive it at once."""
         now, id = self._clock.now(), new_id()

@@ -1,0 +1,228 @@
+"""The worker's threads, and the jobs that wait for them."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from math import inf
+from time import monotonic
+from typing import Any
+
+from joblane.declarations.errors import WorkerStoppingError
+from joblane.execution import attempts
+from joblane.execution.leases import Lease
+from joblane.execution.lifecycle import abandon, process
+from joblane.execution.outcome import Outcome, deferred, held_back
+from joblane.execution.run import Run
+from joblane.execution.runtime import Runtime
+from joblane.execution.settle import settle
+from joblane.execution.stopping import Abandoned
+from joblane.execution.threads import each
+
+STOPPING = deferred("the worker is stopping")
+
+
+class Cap:
+    """How many of a queue's or a job's runs this process has at once, and starts a second."""
+
+    def __init__(self, concurrency: int | None = None, rate: float | None = None) -> None:
+        self._room = inf if concurrency is None else concurrency
+        self._gap = 0 if rate is None else 1 / rate if rate else inf
+        self._next = inf if rate == 0 else 0.0
+
+    def allows(self, now: float) -> bool:
+        return self._room > 0 and now >= self._next
+
+    def enter(self, now: float) -> None:
+        self._room -= 1
+        self._next = now + self._gap
+
+    def leave(self) -> None:
+        self._room += 1
+
+
+class Lane:
+    """Runs that go in order. `ended` hears of each; `lapsed` says that one is no longer ours."""
+
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        ended: Callable[[Run], None],
+        cap: Cap | None = None,
+        lapsed: Callable[[Run], bool] = lambda _: False,
+    ) -> None:
+        self.runs = deque(runs)
+        self.ended = ended
+        self.cap = cap
+        self.lapsed = lapsed
+
+
+class Pool:
+    def __init__(self, runtime: Runtime, size: int, fail: Callable[[BaseException], None]) -> None:
+        self.runtime = runtime
+        self.size = size
+        #: By job name.
+        self.caps: dict[str, Cap] = {}
+        self.running: dict[Run, Lane] = {}
+        self.closed = False
+        self.last_start = monotonic()
+        self._fail = fail
+        self._changed = threading.Condition()
+        self._waiting: deque[Lane] = deque()
+        self._later: list[tuple[float, int, Lane]] = []
+        self._order = itertools.count()
+        self._exclusive = False
+        self._stuck: set[Run] = set()
+        self._unreported: deque[Run] = deque()
+
+    def start(self) -> None:
+        for _ in range(self.size):
+            threading.Thread(target=self._work, name="joblane-worker", daemon=True).start()
+
+    def submit(self, lanes: Iterable[Lane], delay: float = 0) -> None:
+        with self._changed:
+            if self.closed:
+                raise WorkerStoppingError("The worker is stopping, and takes no more jobs.")
+            for lane in lanes:
+                if delay:
+                    heapq.heappush(self._later, (monotonic() + delay, next(self._order), lane))
+                else:
+                    self._waiting.append(lane)
+            self._changed.notify()
+
+    def close(self) -> None:
+        """Start nothing more, and give back what is waiting."""
+        with self._changed:
+            self.closed = True
+            lanes = [*self._waiting, *(lane for _, _, lane in self._later)]
+            self._waiting.clear()
+            self._later.clear()
+            self._changed.notify_all()
+        for lane in lanes:
+            self.give_back(lane, STOPPING)
+
+    def give_back(self, lane: Lane, outcome: Outcome) -> None:
+        while lane.runs:
+            run = lane.runs.popleft()
+            settle(run, run.outcome or outcome)
+            self._report(run, lane)
+
+    def wait_until_idle(self, seconds: float) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: not self.running, max(seconds, 0))
+
+    @property
+    def stuck(self) -> int:
+        """How many jobs were stopped at their deadlines, and are still there."""
+        return sum(run.lingers for run in list(self._stuck))
+
+    def tend(self) -> None:
+        """Let in what has become due."""
+        with self._changed:
+            while self._later and self._later[0][0] <= monotonic():
+                self._waiting.append(heapq.heappop(self._later)[2])
+            if self._waiting:
+                self._changed.notify()
+
+    def flush(self) -> None:
+        runs = [self._unreported.popleft() for _ in range(len(self._unreported))]
+        self.runtime.telemetry.flush(runs)
+
+    def renew_leases(self) -> None:
+        self._stuck -= {run for run in list(self._stuck) if not run.lingers}
+        leases = [lease for run in (*self.running, *self._stuck) for lease in run.leases]
+        each(self._renew, leases, self.runtime.width)
+
+    def _renew(self, lease: Lease) -> None:
+        try:
+            lease.renew()
+        except Exception as error:
+            self.runtime.telemetry.fault("a lease could not be renewed", error, lease.run)
+
+    def _work(self) -> None:
+        try:
+            while run := self._take():
+                if self.running[run].lapsed(run):
+                    run.outcome = deferred("its visibility lapsed while it waited")
+                run.rescue = self._rescue
+                process(run)
+                self._end(run)
+        except Abandoned:
+            pass  # `_rescue` has taken this thread's place.
+        except BaseException as error:
+            self._fail(error)
+
+    def _rescue(self, run: Any) -> None:
+        abandon(run)
+        self._end(run)
+        self._work()
+
+    def _take(self) -> Run | None:
+        with self._changed:
+            while not self.closed:
+                if run := self._start_next():
+                    if self._waiting:
+                        self._changed.notify()
+                    return run
+                self._changed.wait()
+        return None
+
+    def _start_next(self) -> Run | None:
+        now = monotonic()
+        for lane in () if self._exclusive else self._waiting:
+            run = lane.runs[0]
+            caps = self._caps_of(run, lane)
+            if not all(cap.allows(now) for cap in caps):
+                continue
+            # A job that was in a crash runs alone, so that another crash is known to be its own.
+            suspect = attempts.crashed(run)
+            if suspect and self.running:
+                return None
+            for cap in caps:
+                cap.enter(now)
+            self._waiting.remove(lane)
+            self._exclusive, run.alone = suspect, suspect or self.size == 1
+            self.running[lane.runs.popleft()] = lane
+            self.last_start = now
+            return run
+        return None
+
+    def _end(self, run: Run) -> None:
+        assert run.outcome
+        lane = self.running[run]
+        self._report(run, lane)
+        if run.lingers:
+            self._stuck.add(run)
+        if run.fatal is not None:
+            self._fail(run.fatal)
+        if not run.acknowledged:
+            self.give_back(lane, held_back(run.outcome.delay))
+        with self._changed:
+            if lane.runs and not self.closed:
+                self._waiting.appendleft(lane)
+                self._leave(run, lane)
+                return
+        self.give_back(lane, STOPPING)
+        with self._changed:
+            self._leave(run, lane)
+
+    def _leave(self, run: Run, lane: Lane) -> None:
+        del self.running[run]
+        self._exclusive = False
+        for cap in self._caps_of(run, lane):
+            cap.leave()
+        if self.closed:
+            self._changed.notify_all()
+
+    def _caps_of(self, run: Run, lane: Lane) -> list[Cap]:
+        return [cap for cap in (lane.cap, self.caps.get(run.name)) if cap]
+
+    def _report(self, run: Run, lane: Lane) -> None:
+        # Metrics are written up to a second later, and must not keep bodies alive until then.
+        run.message = {"job": run.message["job"]} if run.source else run.message
+        run.record.pop("body", None)
+        self._unreported.append(run)
+        lane.ended(run)

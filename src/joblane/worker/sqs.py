@@ -1,0 +1,166 @@
+"""A source that polls one of the router's queues."""
+
+from __future__ import annotations
+
+import logging
+import math
+import threading
+from collections.abc import Callable
+from time import monotonic
+
+from joblane.declarations.errors import BackendError, DeclarationError, WorkerStoppingError
+from joblane.declarations.queue import MAX_ENTRIES, Queue
+from joblane.declarations.values import Duration, count, seconds
+from joblane.execution import attempts
+from joblane.execution.batch import lanes_of
+from joblane.execution.decode import decode
+from joblane.execution.ports import Address, Record
+from joblane.execution.run import Run
+from joblane.worker.held import Held
+from joblane.worker.intake import Intake
+from joblane.worker.pool import STOPPING, Cap, Lane
+
+# Short, and extended, so that a killed worker's messages soon come back.
+_SHORTEST_VISIBILITY, _LONGEST_VISIBILITY = 2, 30
+#: Jobs quicker than this are fetched ahead; slower ones are left for other workers.
+_QUICK = 0.1
+_MAX_POLLERS = 4
+
+
+class SqsSource:
+    """`rate` is messages taken a second, and 0 takes none. `concurrency` caps this queue's
+    share of the worker. An outage longer than `patience` fails the worker."""
+
+    def __init__(
+        self,
+        queue: str | Queue = "default",
+        *,
+        batch_size: int = MAX_ENTRIES,
+        poll_wait: Duration = 20,
+        rate: float | None = None,
+        concurrency: int | None = None,
+        patience: Duration = 300,
+    ) -> None:
+        self._name = queue.name if isinstance(queue, Queue) else queue
+        try:
+            self._batch_size = count(batch_size, "batch_size", 1, MAX_ENTRIES)
+            self._poll_wait = seconds(poll_wait, "poll_wait", 0, 20)
+            self._concurrency = (
+                concurrency if concurrency is None else count(concurrency, "concurrency", 0)
+            )
+            self._patience = seconds(patience, "patience")
+            if not (rate is None or rate >= 0):
+                raise ValueError(f"rate must be at least 0, not {rate!r}")
+        except ValueError as error:
+            raise DeclarationError(f"SqsSource {self._name!r}: {error}.") from None
+        self._rate = rate
+        if rate:
+            self._batch_size = min(batch_size, math.ceil(rate))
+        self._stopped = threading.Event()
+        self._quick = False
+        self._asked = 0
+        self._held: Held | None = None
+
+    def start(
+        self, handle: Intake, fail: Callable[[BaseException], None], logger: logging.Logger
+    ) -> None:
+        self._pool, self._fail, self._logger = handle.pool, fail, logger
+        self._runtime = self._pool.runtime
+        self._source = Address(self._runtime.registry.queue(self._name))
+        try:
+            visibility = self._runtime.backend.visibility(self._source)
+        except BackendError:
+            visibility = _LONGEST_VISIBILITY  # An outage is the pollers' to ride out.
+        self._held = Held(min(max(visibility, _SHORTEST_VISIBILITY), _LONGEST_VISIBILITY))
+        self._cap = Cap(self._concurrency)
+        self._width = min(
+            self._pool.size, self._pool.size if self._concurrency is None else self._concurrency
+        )
+        self._pollers = (
+            1 if self._rate else min(math.ceil(self._width / 3), _MAX_POLLERS, self._runtime.width)
+        )
+        for _ in range(self._pollers if self._width and self._rate != 0 else 0):
+            threading.Thread(
+                target=self._poll, args=[self._held], name="joblane-sqs", daemon=True
+            ).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if self._held is not None:
+            with self._held.changed:
+                self._held.changed.notify_all()
+
+    def close(self) -> None:
+        if self._held is not None:
+            self._held.close(5)
+
+    def _poll(self, held: Held) -> None:
+        failures, last_answer = 0, monotonic()
+        try:
+            while self._ask(held):
+                began = monotonic()
+                try:
+                    pause = self._receive(held)
+                    failures, last_answer = 0, monotonic()
+                except BackendError as error:
+                    last_answer = last_answer if failures else began
+                    if monotonic() - last_answer > self._patience:
+                        raise
+                    failures += 1
+                    pause = min(0.1 * 2 ** min(failures, 6), 5) * (1 - self._runtime.chance() / 2)
+                    self._logger.warning(
+                        "polling paused", extra={"queue": self._name, "error": str(error)}
+                    )
+                if pause:
+                    self._stopped.wait(pause)
+        except Exception as error:
+            self._fail(error)
+
+    def _ask(self, held: Held) -> bool:
+        """Wait until there is room for another batch. Return False once stopped."""
+
+        def has_room() -> bool:
+            if len(held) + self._asked > self._width + 2 * self._pollers * self._batch_size:
+                return False
+            ahead = self._pollers * self._batch_size if self._quick else 0
+            return held.unsettled + self._asked < self._width + ahead and (
+                self._quick or not self._asked
+            )
+
+        with held.changed:
+            held.changed.wait_for(lambda: self._stopped.is_set() or has_room())
+            self._asked += self._batch_size
+        return not self._stopped.is_set()
+
+    def _receive(self, held: Held) -> float:
+        """Take one batch, and return how long to pause."""
+        records: list[Record] = []
+        try:
+            backend = self._runtime.backend
+            records = backend.receive(
+                self._source, self._batch_size, self._poll_wait, held.visibility
+            )
+            runs = [decode(self._runtime, self._source, record) for record in records]
+            held.add(runs)
+        finally:
+            with held.changed:
+                self._asked -= self._batch_size
+                self._quick &= bool(records)
+                held.changed.notify_all()
+        attempts.recall_all([run for run in runs if run.receives > 1])
+        lanes = [Lane(lane, self._ended, self._cap, held.lapsed) for lane in lanes_of(runs)]
+        try:
+            self._pool.submit(lanes)
+        except WorkerStoppingError:
+            for lane in lanes:
+                self._pool.give_back(lane, STOPPING)
+            self._stopped.set()
+        if self._rate and runs:
+            return len(runs) / self._rate
+        return 0 if runs or self._poll_wait else 0.1
+
+    def _ended(self, run: Run) -> None:
+        assert self._held is not None
+        if run.duration is not None:
+            self._quick = run.duration < _QUICK
+        self._held.settle(run)

@@ -1,0 +1,234 @@
+"""Starting and stopping a worker."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable
+from time import monotonic
+from typing import Any, Self
+
+from joblane.declarations.errors import DeclarationError, JoblaneError
+from joblane.declarations.values import Duration, count, seconds
+from joblane.execution.leases import RENEWED
+from joblane.execution.telemetry import Telemetry
+from joblane.execution.threads import spawn
+from joblane.handler import exit_process as exit_now
+from joblane.job import in_thread
+from joblane.router import Router
+from joblane.worker.health import Health
+from joblane.worker.intake import Intake, Source
+from joblane.worker.pool import Pool
+
+_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGQUIT") if hasattr(signal, name)
+]
+_TICK = 0.02
+_BEAT = 0.5
+_SILENT = 15
+
+
+class Worker:
+    """Runs a router's jobs from `sources`, `concurrency` at a time. It starts once.
+
+    With `exit_process`, a signal or a failure ends the process once the worker has stopped.
+    `async with` runs async jobs on the caller's event loop.
+    """
+
+    def __init__(
+        self,
+        router: Router,
+        sources: Iterable[Source],
+        concurrency: int = 1,
+        health: Health | None = None,
+        shutdown_timeout: Duration = 30,
+        handle_signals: bool = True,
+        exit_process: bool = True,
+        logger: Any = None,
+    ) -> None:
+        try:
+            size = count(concurrency, "concurrency", 1, 1000)
+            self._shutdown_timeout = seconds(shutdown_timeout, "shutdown_timeout")
+        except ValueError as error:
+            raise DeclarationError(f"Worker: {error}.") from None
+        self._runtime = runtime = dataclasses.replace(router.runtime)
+        if logger is not None:
+            runtime.telemetry = Telemetry(logger, runtime.telemetry.metrics)
+        self.pool = Pool(runtime, size, self.fail)
+        #: What made the worker fail, if anything did.
+        self.error: BaseException | None = None
+        self._sources = list(sources)
+        self._health = health or Health()
+        self._handle_signals = handle_signals
+        self._exit_process = exit_process
+        self._started: list[Source] = []
+        self._handlers: dict[int, Any] = {}
+        self._starting = threading.Lock()
+        self._stopping = threading.Lock()
+        self._stopped = threading.Event()
+        self._beating = threading.Lock()
+        self._last_beat: float | None = None
+        self._signalled = self._blocking = self._should_exit = False
+
+    @property
+    def running(self) -> int:
+        """How many jobs are running now."""
+        return len(self.pool.running)
+
+    @property
+    def healthy(self) -> bool:
+        pool, now = self.pool, monotonic()
+        if self.error or self._last_beat is None or self._stopped.is_set():
+            return False
+        patience = self._health.stuck_after
+        jammed = (
+            patience is not None and self.running == pool.size and now - pool.last_start > patience
+        )
+        return now - self._last_beat < _SILENT and pool.stuck < pool.size and not jammed
+
+    def start(self) -> None:
+        """Start the sources in order, and return. If one fails, so does the worker."""
+        if self._last_beat is not None or self._stopping.locked():
+            raise JoblaneError("A worker starts once; make another.")
+        self._last_beat = monotonic()
+        if self._handle_signals and threading.current_thread() is threading.main_thread():
+            self._handlers = {each: signal.signal(each, self._on_signal) for each in _SIGNALS}
+        try:
+            with self._starting:
+                self._start()
+        except Exception as error:
+            self._note_failure(error)
+            self.stop()
+            if self._exit_process:
+                raise SystemExit(1) from error
+            raise
+
+    def stop(self) -> None:
+        """Stop the sources, and wait up to `shutdown_timeout` for the running jobs."""
+        self._shut_down()
+        self._stopped.wait()
+        if threading.current_thread() is threading.main_thread():
+            while self._handlers:
+                signal.signal(*self._handlers.popitem())
+
+    def fail(self, error: BaseException) -> None:
+        """Log the error, become unhealthy and stop. It returns at once, so jobs may call it."""
+        self._note_failure(error)
+        self._should_exit = self._exit_process
+        self.pool.closed = True
+        spawn(self._shut_down)
+
+    def run(self) -> int:
+        """Start, and block until stopped. Return 1 after a failure, and otherwise 0."""
+        self._blocking = True
+        self.start()
+        while not self._stopped.wait(1):
+            pass
+        self.stop()
+        if self._should_exit:
+            raise SystemExit(self._code)
+        return self._code
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    async def __aenter__(self) -> Self:
+        import asyncio
+
+        self._runtime.loop = asyncio.get_running_loop()
+        # Off the main thread, so signals stay the application's.
+        await in_thread(self.start)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await in_thread(self.stop)
+
+    @property
+    def _code(self) -> int:
+        return int(self.error is not None)
+
+    def _start(self) -> None:
+        logger = self._runtime.telemetry.logger
+        self._health.start(lambda: self.healthy)
+        self.pool.start()
+        for source in self._sources:
+            self._call(source.start, Intake(self.pool), self.fail, logger)
+            self._started.append(source)
+        self._health.beat(self.healthy)
+        spawn(self._every, _TICK, self.pool.tend)
+        spawn(self._every, _BEAT, self._beat)
+        spawn(self._every, RENEWED / 4, self.pool.renew_leases)
+        logger.info("worker started", extra={"concurrency": self.pool.size})
+
+    def _every(self, interval: float, chore: Callable[[], None]) -> None:
+        try:
+            while not self._stopped.wait(interval):
+                chore()
+        except Exception as error:
+            self.fail(error)
+
+    def _beat(self) -> None:
+        with self._beating:
+            if not self._stopped.is_set():
+                self._last_beat = monotonic()
+                self._health.beat(self.healthy)
+                self.pool.flush()
+
+    def _note_failure(self, error: BaseException) -> None:
+        if self.error is None:
+            self.error = error
+            self._runtime.telemetry.fault("worker failed", error)
+            self._guarded(self._health.beat, False)
+
+    def _on_signal(self, number: int, _: object) -> None:
+        if self._signalled:
+            os._exit(128 + number)
+        self._signalled, self._should_exit = True, self._exit_process
+        self.pool.closed = True
+        threading.Thread(target=self._shut_down, daemon=True).start()
+
+    def _shut_down(self) -> None:
+        if not self._stopping.acquire(blocking=False):
+            return
+        logger, deadline = self._runtime.telemetry.logger, monotonic() + self._shutdown_timeout
+        logger.info("worker stopping", extra={"running": self.running})
+        self.pool.closed = True
+        stopped = spawn(self._stop_sources)
+        self.pool.close()
+        idle = self.pool.wait_until_idle(deadline - monotonic())
+        self._guarded(stopped.result, max(deadline - monotonic(), 1))
+        for source in self._started:
+            self._guarded(getattr(source, "close", lambda: None))
+        logger.info("worker stopped", extra={"unfinished": self.running})
+        with self._beating:
+            self.pool.flush()
+            self._guarded(self._health.stop)
+            # An orderly exit would wait for whatever threads the unfinished jobs have started.
+            if self._should_exit and not (self._blocking and idle and not self.pool.stuck):
+                exit_now(self._code)
+            self._stopped.set()
+
+    def _stop_sources(self) -> None:
+        with self._starting:
+            for source in reversed(self._started):
+                self._guarded(source.stop)
+
+    def _guarded(self, step: Callable[..., object], *args: Any) -> None:
+        try:
+            self._call(step, *args)
+        except Exception as error:
+            self._runtime.telemetry.fault("a step of stopping failed", error)
+
+    def _call(self, function: Callable[..., object], *args: Any) -> None:
+        if inspect.isawaitable(result := function(*args)):
+            from joblane.execution.loop import process_loop
+
+            # From another thread, so that the loop keeps running the source's tasks afterwards.
+            spawn(process_loop.run, result, None, self._runtime.loop).result()

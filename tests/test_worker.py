@@ -1,0 +1,273 @@
+import asyncio
+import itertools
+import threading
+import time
+import urllib.error
+import urllib.request
+
+import pytest
+
+from joblane import (
+    BusinessError,
+    ConfigurationError,
+    Context,
+    DeclarationError,
+    JobTimeoutError,
+    Limit,
+    Queue,
+    Retry,
+    Router,
+    Schedule,
+    Snooze,
+    UnknownJobError,
+)
+from joblane.execution.ports import Address
+from joblane.worker import (
+    Health,
+    IntervalSource,
+    MemorySource,
+    SqsSource,
+    Worker,
+    WorkerStoppingError,
+)
+
+from support.emulators import eventually
+
+
+@pytest.fixture
+def local(monkeypatch, tmp_path):
+    monkeypatch.setenv("JOBLANE_LOCAL", str(tmp_path / "local.db"))
+
+
+def worker(router, *sources, **options):
+    return Worker(router, sources, handle_signals=False, exit_process=False, **options)
+
+
+def depth(router, queue="default", dead=False):
+    return router.runtime.backend.depth(Address(router.registry.queues[queue], dead))
+
+
+class Recorded:
+    def __init__(self, name, calls, fails=False):
+        self.name, self.calls, self.fails = name, calls, fails
+
+    async def start(self, handle, fail, logger):
+        self.handle, self.fail = handle, fail
+        self.calls.append(f"start {self.name}")
+        if self.fails:
+            raise OSError(self.name)
+
+    def stop(self):
+        self.calls.append(f"stop {self.name}")
+
+
+def test_memory_source_gives_outputs_and_errors_with_no_retries(router):
+    runs = itertools.count()
+
+    @router.job
+    async def divide(a: int, b: int) -> float:
+        next(runs)
+        if a < 0:
+            raise BusinessError("NEGATIVE")
+        return a / b
+
+    source = MemorySource()
+    with worker(router, source, concurrency=2):
+        assert isinstance(source.add("divide", {"a": 1, "b": 0}).exception(10), ZeroDivisionError)
+        assert source.add("divide", {"a": -1, "b": 1}).exception(10).code == "NEGATIVE"
+        assert isinstance(source.add("nope").exception(10), UnknownJobError)
+        assert source.add("divide", {"a": 1, "b": 2}).result(10) == 0.5
+    assert next(runs) == 3
+    with pytest.raises(WorkerStoppingError):
+        source.add("divide", {"a": 1, "b": 2})
+
+
+def test_a_snoozed_or_limited_job_waits_in_memory(router, local):
+    @router.job(limit=Limit(rate=1, per=0.05))
+    def job(ctx: Context):
+        if not ctx.state:
+            raise Snooze(0.01, state="rested")
+        return ctx.state
+
+    source = MemorySource()
+    with worker(router, source):
+        assert source.add("job").result(10) == "rested"
+
+
+def test_embedded_in_a_lifespan_async_jobs_use_the_applications_loop(router):
+    @router.job
+    async def where():
+        return asyncio.get_running_loop()
+
+    async def application():
+        source = MemorySource()
+        async with worker(router, source):
+            assert await source.add("where") is asyncio.get_running_loop()
+
+    asyncio.run(application())
+
+
+def test_sources_start_in_order_and_a_failure_stops_those_started(router):
+    calls = []
+    failing = worker(router, *(Recorded(name, calls, name == "c") for name in "abcd"))
+    with pytest.raises(OSError, match="c"):
+        failing.start()
+    assert calls == ["start a", "start b", "start c", "stop b", "stop a"] and not failing.healthy
+
+
+@pytest.mark.parametrize("cause", ["source", "worker", "shutdown_on"])
+def test_a_failure_stops_the_worker_with_code_one(router, cause):
+    calls = []
+    source = Recorded("a", calls)
+    failing = worker(router, source)
+    router.job("Fatal", shutdown_on=ZeroDivisionError)(lambda: 1 / 0)
+    act = {
+        "source": lambda: source.fail(OSError()),
+        "worker": lambda: failing.fail(OSError()),
+        "shutdown_on": lambda: source.handle("Fatal"),
+    }
+    threading.Thread(target=lambda: eventually(lambda: calls) and act[cause]()).start()
+    assert failing.run() == 1 and calls == ["start a", "stop a"]
+
+
+def test_stopping_waits_for_running_jobs_and_gives_back_the_rest(router, local):
+    release, source = threading.Event(), MemorySource()
+    job = router.job("Wait", retry=Retry(attempts=1))(lambda ctx: release.wait(10) and ctx.attempt)
+    job.enqueue_many([{}] * 5)
+    with worker(router, SqsSource(), source) as first:
+        eventually(lambda: first.running == 1)
+        unstarted = source.add("Wait")
+        threading.Thread(
+            target=lambda: eventually(lambda: depth(router).waiting == 4) and release.set()
+        ).start()
+    assert isinstance(unstarted.exception(), WorkerStoppingError) and depth(router) == (4, 0, 0)
+    with worker(router, SqsSource()):
+        eventually(lambda: depth(router) == (0, 0, 0))
+    assert depth(router, dead=True) == (0, 0, 0)
+
+
+def test_intervals_are_sub_second_and_a_running_job_skips_its_turn(router):
+    release, slow, quick = threading.Event(), [], []
+    router.job("Slow")(lambda n: slow.append(n) or release.wait(10))
+    router.job("Quick")(lambda: quick.append(1) or 1 / 0)
+    router.job("Rare")(lambda: slow.append("rare"))
+    jobs = {
+        "Slow": {"every": 0.01, "data": {"n": 1}, "immediately": True},
+        "Quick": 0.01,
+        "Rare": 60,
+    }
+    with worker(router, IntervalSource(jobs), concurrency=3):
+        eventually(lambda: len(quick) > 10)
+        assert slow == [1]
+        release.set()
+    with pytest.raises(DeclarationError, match="Did you mean 'every'"):
+        IntervalSource({"Slow": {"evry": 1}})
+
+
+def test_replicas_that_share_a_table_run_each_tick_once(router, local):
+    ticks = []
+    router.job("Tick", schedule=Schedule(every=0.05))(
+        lambda ctx: ticks.append(ctx.scheduled_at) or 1 / 0
+    )
+    with worker(router, IntervalSource(router)), worker(router, IntervalSource(router)):
+        eventually(lambda: len(ticks) > 10)
+    assert len(ticks) == len(set(ticks))
+
+
+def test_queued_jobs_are_retried_dead_lettered_and_kept_in_fifo_order(router, local):
+    done = []
+
+    @router.job(queue="orders", retry=Retry(attempts=2, backoff=0))
+    def step(ctx: Context, group: int, n: int):
+        assert n != 7 and (n % 5 or ctx.attempt == 2)
+        done.append((group, n))
+
+    router.enqueue_many(
+        step.options(group=str(g)).prepare(g, n) for n in range(15) for g in range(4)
+    )
+    with worker(router, SqsSource("orders"), concurrency=4):
+        eventually(lambda: depth(router, "orders") == (0, 0, 0))
+    assert sorted(done, key=lambda each: each[0]) == [
+        (g, n) for g in range(4) for n in range(15) if n != 7
+    ]
+    assert depth(router, "orders", dead=True).waiting == 4
+
+
+def test_prefetch_is_bounded_and_a_rate_of_zero_takes_nothing(router, local):
+    release = threading.Event()
+    router.job("Wait")(lambda: release.wait(10)).enqueue_many([{}] * 500)
+    router.job("Never", queue="orders")(lambda: None).enqueue()
+    with worker(router, SqsSource(), SqsSource("orders", rate=0), concurrency=3) as busy:
+        eventually(lambda: busy.running == 3)
+        assert depth(router).in_flight == 10
+        release.set()
+        eventually(lambda: depth(router) == (0, 0, 0))
+    assert depth(router, "orders").waiting == 1
+
+
+def test_an_intake_rate_takes_small_batches(router, cloud):
+    done = []
+    router.job("Job")(lambda: done.append(1)).enqueue_many([{}] * 30)
+    with worker(router, SqsSource(rate=0.01, poll_wait=0)):
+        eventually(lambda: cloud.made("DeleteMessageBatch"))
+    assert len(done) == len(cloud.made("ReceiveMessage")) == 1
+
+
+def test_throttling_is_ridden_out_and_deletes_are_batched(router, cloud):
+    router.job("Job")(lambda: None).enqueue_many([{}] * 40)
+    for call in ("ReceiveMessage", "DeleteMessageBatch"):
+        cloud.fail(call, "RequestThrottled")
+    with worker(router, SqsSource(poll_wait=0)) as patient:
+        for call in ("ReceiveMessage", "DeleteMessageBatch"):
+            eventually(lambda call=call: len(cloud.made(call)) > 1)
+            del cloud.answers[call]
+        eventually(lambda: depth(router) == (0, 0, 0))
+        assert patient.healthy and len(cloud.made("DeleteMessageBatch")) < 20
+
+
+@pytest.mark.parametrize(
+    ("call", "code", "text"),
+    [
+        ("GetQueueAttributes", "QueueDoesNotExist", "does not exist"),
+        ("ReceiveMessage", "AccessDenied", "allow sqs:ReceiveMessage"),
+    ],
+)
+def test_a_missing_queue_or_denied_access_is_fatal(router, cloud, call, code, text):
+    cloud.fail(call, code)
+    failing = worker(router, SqsSource())
+    with pytest.raises(ConfigurationError, match=text):
+        failing.run()
+        raise failing.error
+
+
+def test_both_health_checks_go_bad_while_the_worker_is_stuck(tmp_path):
+    router, release, source = Router([Queue("default")]), threading.Event(), MemorySource()
+    router.job("Stuck", timeout=0.01)(lambda: release.wait(30))
+    router.job("Fine")(lambda: "fine")
+    health = Health(tmp_path / "beat", port=0)
+
+    def status():
+        try:
+            return urllib.request.urlopen(f"http://127.0.0.1:{health.port}/").status
+        except urllib.error.HTTPError as error:
+            return error.code
+
+    with worker(router, source, health=health):
+        assert status() == 200 and health.file.exists()
+        assert isinstance(source.add("Stuck").exception(10), JobTimeoutError)
+        eventually(lambda: status() == 503 and not health.file.exists())
+        assert source.add("Fine").result(10) == "fine"
+        release.set()
+        eventually(lambda: status() == 200 and health.file.exists())
+    assert not health.file.exists()
+
+
+def test_stuck_after_covers_jobs_with_no_timeout(router):
+    release, source = threading.Event(), MemorySource()
+    router.job("Wait")(lambda: release.wait(10))
+    with worker(router, source, health=Health(stuck_after=0.05)) as jammed:
+        time.sleep(0.1)
+        assert jammed.healthy
+        source.add("Wait")
+        eventually(lambda: not jammed.healthy)
+        release.set()
