@@ -1,5 +1,5 @@
 # Written by `joblane synth`. Change the router or infra/*.yaml, not this file.
-# Checksum: eff11c6e0b39d4eb
+# Checksum: 65aeab1fe8e8abc0
 AWSTemplateFormatVersion: '2010-09-09'
 Transform:
   - AWS::Serverless-2016-10-31
@@ -117,6 +117,8 @@ Resources:
                 - dynamodb:GetItem
                 - dynamodb:PutItem
                 - dynamodb:DeleteItem
+                - dynamodb:UpdateItem
+                - dynamodb:Query
               Resource: {'Fn::GetAtt': [JobTable, Arn]}
             - Effect: Allow
               Action:
@@ -254,6 +256,8 @@ Resources:
                 - dynamodb:GetItem
                 - dynamodb:PutItem
                 - dynamodb:DeleteItem
+                - dynamodb:UpdateItem
+                - dynamodb:Query
               Resource: {'Fn::GetAtt': [JobTable, Arn]}
             - Effect: Allow
               Action:
@@ -383,7 +387,7 @@ Resources:
   ProducerPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Enqueue jobs
+      Description: Enqueue and follow jobs
       PolicyDocument:
         Version: '2012-10-17'
         Statement:
@@ -405,6 +409,45 @@ Resources:
             Condition:
               StringEquals:
                 iam:PassedToService: scheduler.amazonaws.com
+          - Effect: Allow
+            Action:
+              - cloudformation:DescribeStacks
+            Resource: {Ref: 'AWS::StackId'}
+          - Effect: Allow
+            Action:
+              - dynamodb:GetItem
+              - dynamodb:PutItem
+              - dynamodb:Query
+            Resource: {'Fn::GetAtt': [JobTable, Arn]}
+            Condition:
+              ForAllValues:StringLike:
+                dynamodb:LeadingKeys:
+                  - track#*
+                  - channel#*
+                  - group#*
+  HandOffPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Answer jobs that were handed off
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - Effect: Allow
+            Action:
+              - sqs:ChangeMessageVisibility
+            Resource:
+              - {'Fn::GetAtt': [DefaultQueue, Arn]}
+              - {'Fn::GetAtt': [OrdersQueue, Arn]}
+          - Effect: Allow
+            Action:
+              - dynamodb:GetItem
+              - dynamodb:PutItem
+              - dynamodb:Query
+            Resource: {'Fn::GetAtt': [JobTable, Arn]}
+            Condition:
+              ForAllValues:StringLike:
+                dynamodb:LeadingKeys:
+                  - handoff#*
           - Effect: Allow
             Action:
               - cloudformation:DescribeStacks
@@ -436,6 +479,8 @@ Resources:
               - dynamodb:GetItem
               - dynamodb:PutItem
               - dynamodb:DeleteItem
+              - dynamodb:UpdateItem
+              - dynamodb:Query
             Resource: {'Fn::GetAtt': [JobTable, Arn]}
           - Effect: Allow
             Action:
@@ -501,5 +546,7 @@ Outputs:
     Value: {Ref: ProducerPolicy}
   WorkerPolicy:
     Value: {Ref: WorkerPolicy}
+  HandOffPolicy:
+    Value: {Ref: HandOffPolicy}
   AlarmTopic:
     Value: {Ref: AlarmTopic}

@@ -101,6 +101,18 @@ def test_an_expired_item_counts_as_absent(backend):
     assert backend.store.swap(KEY, None, {"n": 2}, time.time() + 60)[0]
 
 
+def test_counters_marks_and_scans(backend):
+    store, later = backend.store, time.time() + 60
+    assert [store.increment(("n", "#"), later) for _ in range(2)] == [1, 2]
+    store.mark(("p", "3"), "a", [1], later)
+    store.mark(("p", "3"), "b", [2], later)
+    assert store.mark(("p", "3"), "a", [9], later) == {"a": [1], "b": [2]}
+    store.put(("p", "1"), {"n": 1}, later)
+    store.put(("p", "2"), {"n": 2}, time.time() - 5)
+    assert store.scan("p", "", 1) == [("1", {"n": 1})]
+    assert store.scan("p", "1", 1) == [("3", {"a": [1], "b": [2]})]
+
+
 def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
     (tmp_path / "notes").write_text("my notes " * 100)
     with pytest.raises(ConfigurationError, match="JOBLANE_LOCAL"):

@@ -10,13 +10,13 @@ from joblane.declarations.errors import InvalidDataError
 from joblane.declarations.spec import JobSpec
 from joblane.execution.handle import Handle
 from joblane.execution.options import Options
+from joblane.execution.polling import in_thread
 from joblane.execution.producer import Prepared, prepare_call, send
 from joblane.execution.runtime import Runtime
 
 F = TypeVar("F", bound=Callable[..., Any], covariant=True)
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
-T = TypeVar("T")
 
 
 class Job(Generic[F, P, R]):
@@ -27,7 +27,8 @@ class Job(Generic[F, P, R]):
         self.name = spec.name
         self._spec = spec
         self._runtime = runtime
-        self._options: Options = {}
+        #: The delivery options that `options` has set.
+        self.delivery: Options = {}
 
     if TYPE_CHECKING:
 
@@ -41,11 +42,11 @@ class Job(Generic[F, P, R]):
     def options(self, **options: Unpack[Options]) -> Self:
         """Return the same job with delivery options, on top of any that it has."""
         job = object.__new__(type(self))
-        vars(job).update(vars(self), _options=self._options | options)
+        vars(job).update(vars(self), delivery=self.delivery | options)
         return job
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Prepared:
-        """Validate a call and return it unsent, for `router.enqueue_many`."""
+        """Validate a call and return it unsent, for `router.enqueue_many` or `router.group`."""
         return self._prepare(args, kwargs)
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
@@ -69,7 +70,7 @@ class Job(Generic[F, P, R]):
         return f"<job {self.name!r}>"
 
     def _check_many(self, calls: object) -> None:
-        if self._options.get("key"):
+        if self.delivery.get("key"):
             raise InvalidDataError(
                 f"With one key, every {self.name!r} would be the same job. Give each its own: "
                 "router.enqueue_many(job.options(key=...).prepare(...) for ...)."
@@ -85,10 +86,4 @@ class Job(Generic[F, P, R]):
         return self._prepare((), call)
 
     def _prepare(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Prepared:
-        return prepare_call(self._runtime(), self._spec, args, kwargs, self._options)
-
-
-async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    import asyncio
-
-    return await asyncio.to_thread(function, *args, **kwargs)
+        return prepare_call(self._runtime(), self._spec, args, kwargs, self.delivery)

@@ -9,22 +9,25 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from joblane.backends import FromEnvironment
 from joblane.declarations.context import Context
-from joblane.declarations.errors import DeclarationError, InvalidDataError
+from joblane.declarations.errors import DeclarationError
 from joblane.declarations.queue import Queue
 from joblane.declarations.registry import Hook, Registry
 from joblane.declarations.retry import ExceptionTypes
 from joblane.declarations.spec import JobSpec
 from joblane.declarations.values import count, exception_types
 from joblane.execution.handle import Handle
-from joblane.execution.options import Options
-from joblane.execution.producer import Prepared, prepare_named, send
+from joblane.execution.options import Options, Successor
+from joblane.execution.polling import in_thread
+from joblane.execution.producer import Prepared, as_prepared, prepare_named, send
 from joblane.execution.runtime import Runtime
 from joblane.execution.telemetry import Event, Telemetry
 from joblane.handler import Handler, exit_process
-from joblane.job import Job, in_thread
+from joblane.job import Job
 
 if TYPE_CHECKING:
     from joblane.decorator import JobDecorator
+    from joblane.execution.results.channels import Channel
+    from joblane.execution.results.groups import Group
 
 Middleware = TypeVar("Middleware", bound=Callable[[Context, Callable[[], Any]], Any])
 Listener = TypeVar("Listener", bound=Callable[[Event], Any])
@@ -33,6 +36,7 @@ Listener = TypeVar("Listener", bound=Callable[[Event], Any])
 class Router:
     """Holds jobs and their queues. Alone it has one standard queue, `default`.
 
+    `settings` holds, by job name, the keywords that a class job is built with.
     `logger` is a Powertools or standard logger. An error in `shutdown_on` ends the process once
     the jobs in hand are settled. `max_hops` bounds chains of jobs that enqueue jobs.
     """
@@ -41,6 +45,7 @@ class Router:
         self,
         queues: Iterable[Queue] | None = None,
         *,
+        settings: Mapping[str, Mapping[str, Any]] | None = None,
         logger: Any = None,
         metrics: bool = True,
         shutdown_on: ExceptionTypes = (),
@@ -50,7 +55,7 @@ class Router:
             limits = count(max_hops, "max_hops"), exception_types(shutdown_on, "shutdown_on")
         except ValueError as error:
             raise DeclarationError(f"Router: {error}.") from None
-        self.registry = Registry(queues)
+        self.registry = Registry(queues, settings or {})
         runtime = Runtime(self.registry, Telemetry(logger, metrics), FromEnvironment(), *limits)
         self._handler = Handler(runtime, exit_process)
         self._parent: Router | None = None
@@ -104,7 +109,7 @@ class Router:
         if isinstance(jobs, str):
             self.runtime.registry.find(jobs)
             return send_many(self.runtime, data, functools.partial(self.prepare, jobs))
-        return send_many(self.runtime, jobs, _as_prepared)
+        return send_many(self.runtime, jobs, as_prepared)
 
     async def aenqueue(
         self, name: str, data: Any = None, *, queue: str | None = None, **options: Unpack[Options]
@@ -115,6 +120,46 @@ class Router:
         self, jobs: Iterable[Prepared] | str, data: Iterable[Mapping[str, Any]] = ()
     ) -> list[Handle[Any]]:
         return await in_thread(self.enqueue_many, jobs, data)
+
+    def handle(self, id: str, job: str | None = None) -> Handle[Any]:
+        """Find a tracked job by its id. `job` tells apart jobs that share a key."""
+        from joblane.execution.results.tracking import job_with
+
+        return Handle(self.runtime, job or job_with(self.runtime, id), id)
+
+    def channel(self, name: str) -> Channel:
+        """Open the streams that jobs enqueued with `options(channel=name)` write to."""
+        from joblane.execution.results.channels import Channel
+
+        return Channel(self.runtime, name)
+
+    def group(
+        self,
+        jobs: Iterable[Prepared],
+        *,
+        then: Successor | str | None = None,
+        data: Mapping[str, Any] | None = None,
+        key: str | None = None,
+    ) -> Group:
+        """Enqueue jobs, and run `then` once when all have ended, with `data`, `done` and `dead`.
+
+        Starting a group again with the same `key` joins the first, so it is safe to retry.
+        """
+        from joblane.execution.results import groups
+
+        return groups.start(self.runtime, jobs, then, data or {}, key)
+
+    def complete(self, token: str, output: Any = None) -> None:
+        """Finish a job that was handed off."""
+        from joblane.execution.results import handoff
+
+        handoff.complete(self.runtime, token, output)
+
+    def fail(self, token: str, error: Exception | str) -> None:
+        """Fail a job that was handed off, as if it had raised `error`."""
+        from joblane.execution.results import handoff
+
+        handoff.fail(self.runtime, token, error)
 
     @property
     def runtime(self) -> Runtime:
@@ -136,11 +181,3 @@ class Router:
         spec = JobSpec(target, name, given, scope)
         self.registry.add(spec)
         return Job(spec, lambda: self.runtime)
-
-
-def _as_prepared(job: Prepared) -> Prepared:
-    if not isinstance(job, Prepared):
-        raise InvalidDataError(
-            f"Each item comes from job.prepare(...), unlike {type(job).__name__}."
-        )
-    return job

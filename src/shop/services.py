@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 SESSION_LIFETIME = 30 * 60
 _last_seen = {"ada": time.time(), "grace": time.time() - 3600}
+_search_index: dict[int, float] = {}
 _greylisted: set[str] = set()
 
 
@@ -20,6 +21,28 @@ class OrderChange(BaseModel):
     order_id: str
     status: Literal["placed", "paid", "shipped", "cancelled"]
     total: Decimal = Field(ge=0)
+
+
+class Order(BaseModel):
+    order_id: str
+    total: Decimal = Field(ge=0)
+
+
+class Payment(BaseModel):
+    order_id: str
+    reference: str
+
+
+def looks_fraudulent(order: Order) -> bool:
+    return order.total >= 5000
+
+
+def charge(order: Order) -> Payment:
+    return Payment(order_id=order.order_id, reference=f"pay-{order.order_id}")
+
+
+def index_product(product: int) -> None:
+    _search_index[product] = time.time()
 
 
 def expire_inactive_sessions() -> int:

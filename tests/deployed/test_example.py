@@ -119,6 +119,32 @@ router.enqueue_many(
         assert [line["status"] for line in lines] == statuses
 
 
+def test_an_order_goes_through_its_chain_or_its_fraud_branch(shop):
+    said = shop.produce("""
+from shop.jobs import *
+good = fulfil.options(key="G").enqueue(Order(order_id="G", total=1))
+fulfil.options(key="F").enqueue(Order(order_id="F", total=9000))
+print(good.result(60).reference)
+try:
+    router.handle("F").result(60)
+except BusinessError as error:
+    print(error.code)
+""")
+    assert said.split() == ["pay-G", "FRAUD"]
+    eventually(
+        lambda: shop.logs(order="G", message="shipped") and shop.logs(order="F", code="FRAUD")
+    )
+
+
+def test_a_group_is_followed_to_its_end(shop):
+    data = '{"products": 200}'
+    done = shop.project.cli(
+        "enqueue", "ReindexCatalogue", "--data", data, "--follow", **shop.as_producer
+    )
+    assert "200/200" in done.stdout
+    assert len(eventually(lambda: shop.logs(message="index published", done=200, dead=0))) == 1
+
+
 def test_a_long_delay_is_handed_to_scheduler(shop):
     shop.produce("""
 from shop.jobs import send_welcome_email as job

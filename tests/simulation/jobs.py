@@ -20,6 +20,7 @@ OPTIONS = {
     "limited": {"limit": Limit(concurrent=CONCURRENT)},
     "ordered": {"queue": "orders"},
     "new": {},
+    "tracked": {"track": True},
 }
 
 
@@ -36,6 +37,11 @@ def build(world, release):
             if plan == "snooze" and (ctx.state or 0) < SNOOZES:
                 raise Snooze(30, state=(ctx.state or 0) + 1)
         return {"plan": "ok"}
+
+    @router.job(retry=Retry(attempts=ATTEMPTS, backoff=5))
+    def callback(ctx: Context, done: int, dead: int):
+        with world.running(ctx, "ok"):
+            world.totals[ctx.id] = done, dead
 
     for name, options in OPTIONS.items():
         if name != "new" or release == "new":

@@ -2,11 +2,14 @@
 
 import contextlib
 import contextvars
+import itertools
+import json
 import logging
 import random
 from collections import Counter, defaultdict
+from types import SimpleNamespace
 
-from joblane import EnqueueError
+from joblane import BackendError, EnqueueError
 from joblane.backends.embedded import EmbeddedBackend
 from joblane.execution.ports import Address
 from joblane.execution.stopping import Gone
@@ -32,6 +35,7 @@ class World:
         self.done, self.broken, self.in_hand, self.active = set(), [], [], []
         self.last_of_group = defaultdict(lambda: None)
         self.mortal = False
+        self.successors, self.groups, self.totals, self.ids = {}, {}, {}, itertools.count()
 
     def _router(self, release):
         router, backend = jobs.build(self, release), Faulty(self, self.backend)
@@ -47,7 +51,8 @@ class World:
     def run(self, total):
         while len(self.plans) < total:
             self.produce(min(20, total - len(self.plans)))
-            for _ in range(4):
+            self.compose()
+            for _ in range(5):
                 self.poll()
             self.clock.sleep(10)
         while self.poll() or self.wait():
@@ -87,10 +92,28 @@ class World:
                 job = job._replace(outgoing=job.outgoing._replace(body=body))
             self.until_accepted([id], lambda job=job: router.enqueue_many([job]))
 
+    def compose(self):
+        """Start a small group, some of whose members are chains."""
+        router, callback = self.routers["new"], f"callback-{next(self.ids)}"
+        members = {}
+        for _ in range(self.random.randrange(5)):
+            id, then = f"member-{next(self.ids)}", None
+            [self.plans[id]] = self.random.choices(
+                ["ok", "flaky", "permanent", "snooze"], [5, 1, 1, 1]
+            )
+            if self.random.random() < 0.5:
+                self.successors[id] = f"after-{id}"
+                then = SimpleNamespace(name="plain", delivery={"key": f"after-{id}"})
+            members[id] = router.prepare("plain", {"plan": self.plans[id]}, key=id, then=then)
+        self.groups[callback], self.plans[callback] = list(members), "ok"
+        then = SimpleNamespace(name="callback", delivery={"key": callback})
+        ids = [*members, callback]
+        self.until_accepted(ids, lambda: router.group(members.values(), then=then, key=callback))
+
     def until_accepted(self, ids, send):
         self.in_hand.append(ids)
         while True:
-            with contextlib.suppress(EnqueueError):
+            with contextlib.suppress(EnqueueError, BackendError):
                 send()
                 break
         self.in_hand.pop()
@@ -101,7 +124,7 @@ class World:
         for source in self.sources:
             if records := self.backend.receive(source, self.random.choice([1, 10, 10])):
                 came = True
-                if self.random.random() < 0.03:
+                if self.random.random() < 0.1:
                     self.counts["throttled batch"] += 1
                     continue
                 self.invoke(source, records)
@@ -168,13 +191,37 @@ class World:
         id, before = ctx.id, self.follows.get(ctx.id)
         self.expect(self.clock.now() >= self.due.get(id, 0), "ran early", id)
         self.expect(before is None or before in self.done or before in self.dead, "FIFO order", id)
-        if ctx.name == "once":
+        for member in self.groups.get(id, ()):
+            self.expect(member in self.done or member in self.dead, "called back early", id)
+        if ctx.name == "once" or id.startswith(("after", "callback")):
             self.expect((ctx.name, id) not in self.active, "lease", id)
         if ctx.name == "limited":
             holders = sum(name == "limited" for name, _ in self.active)
             self.expect(holders < jobs.CONCURRENT, "limit", id)
 
+    def check_followers(self):
+        for id, successor in self.successors.items():
+            if id in self.done and id not in self.dead:
+                self.plans[successor] = "ok"
+        for callback, members in self.groups.items():
+            ends = [self.successors.get(id, id) if id in self.done else id for id in members]
+            surely_done = sum(id in self.done and id not in self.dead for id in ends)
+            surely_done -= sum(
+                id in self.dead and id in self.done for id in set(members) - set(ends)
+            )
+            done, dead = self.totals.get(callback, (surely_done, len(members) - surely_done))
+            counted = done + dead == len(members) and done >= surely_done
+            self.expect(
+                counted and done <= sum(id in self.done for id in ends), "group counts", callback
+            )
+        for id in (id for id in self.plans if id.startswith("tracked")):
+            status = self.backend.store.get((f"track#{id}", "tracked")).value["status"]
+            self.expect(
+                id in {"finished": self.done, "dead": self.dead}.get(status, ()), "status", id
+            )
+
     def check_ends(self):
+        self.check_followers()
         for id, plan in self.plans.items():
             self.expect(id in self.done or id in self.dead, "lost", id)
             self.expect(
@@ -191,4 +238,4 @@ class World:
 
 
 def id_of(record):
-    return record["body"].split('"id":"')[1].partition('"')[0]
+    return json.loads(record["body"])["id"]

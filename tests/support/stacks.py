@@ -64,7 +64,8 @@ def needs(path, headers, body):
     action = f"{SERVICES[prefix]}:{operation.removesuffix('Batch')}"
     if "QueueUrl" in body:
         return [(action, ":" + body["QueueUrl"].rpartition("/")[2])]
-    return [(action, f":table/{body['TableName']}")]
+    values = body.get("Item") or body.get("Key") or {"pk": body["ExpressionAttributeValues"][":pk"]}
+    return [(action, f":table/{body['TableName']} {values['pk']['S'].partition('#')[0]}#")]
 
 
 class Stack:
@@ -165,6 +166,10 @@ class Stack:
 
 
 def allows(statement, action, resource):
+    resource, _, key = resource.partition(" ")
+    condition = statement.get("Condition", {}).get("ForAllValues:StringLike")
+    if condition and f"{key}*" not in condition["dynamodb:LeadingKeys"]:
+        return False
     arns = (
         statement["Resource"]
         if isinstance(statement["Resource"], list)

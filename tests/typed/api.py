@@ -32,6 +32,8 @@ async def use(ctx: Context) -> None:
     assert_type(await count.aenqueue(items=[1]), Handle[int])
     assert_type(count.enqueue_many([{"items": []}]), list[Handle[int]])
     assert_type(resize.enqueue(width=1), Handle[float])
+    assert_type(greet.options(then=count, channel=router.channel("c")).enqueue("a").result(), str)
+    assert_type(await count.enqueue([]).aresult(), int)
     assert_type(greet(ctx, "a"), str)
     assert_type(await count([1]), int)
     greet.enqueue(to=1)  # wrong

@@ -13,7 +13,7 @@ import click
 
 from joblane.cli import options
 from joblane.cli.terminal import clean, print_json, print_table, span, text_telemetry
-from joblane.declarations.message import format_time
+from joblane.declarations.message import format_time, new_id
 from joblane.declarations.schedule import Timetable
 from joblane.declarations.spec import JobSpec
 from joblane.handler import Handler, answer, exit_process
@@ -85,13 +85,27 @@ def event(project: Project, job: str, data: Any, headers: Headers, output: Path 
 @click.option("--at", type=datetime.fromisoformat, metavar="TIME", help="ISO 8601, with an offset.")
 @click.option("--key", help="The job's id.")
 @click.option("--group", help="The FIFO or fair-queue group.")
+@click.option("--follow", is_flag=True, help="Show its progress until it and its successors end.")
 @options.as_json
 @options.with_project
 def enqueue(
-    project: Project, job: str, data: Any, headers: Headers, as_json: bool, **delivery: Any
+    project: Project,
+    job: str,
+    data: Any,
+    headers: Headers,
+    as_json: bool,
+    follow: bool,
+    **delivery: Any,
 ) -> None:
     """Enqueue one job, and print its id."""
-    handle = project.router.enqueue(job, data, headers=dict(headers), **delivery)
+    channel = project.router.channel(f"follow-{new_id()}") if follow else None
+    if channel:
+        project.router.runtime.store  # noqa: B018  Without a table there is nothing to follow.
+    handle = project.router.enqueue(job, data, headers=dict(headers), channel=channel, **delivery)
+    if channel:
+        from joblane.cli.follow import Follower
+
+        raise SystemExit(not Follower(project.router.runtime, channel, as_json).follow(handle.id))
     if as_json:
         print_json({"job": handle.job, "id": handle.id})
     else:
@@ -113,6 +127,7 @@ def _describe(spec: JobSpec) -> dict[str, Any]:
         "retry": retry,
         "timeout": spec.timeout,
         "once": spec.once,
+        "track": spec.track,
         "limit": spec.limit and spec.limit._asdict(),
         "schedules": [
             {"when": str(table), "timezone": table.timezone, "next_run": next_run(table)}
@@ -136,7 +151,7 @@ def _row(spec: JobSpec) -> tuple[str, ...]:
     ]
     policy = [f"{spec.retry.attempts} attempts", f"backoff {span(spec.retry.wait(1))}"]
     policy += [f"timeout {span(spec.timeout)}"] if spec.timeout else []
-    policy += [name for name in ("once", "limit") if getattr(spec, name)]
+    policy += [name for name in ("once", "limit", "track") if getattr(spec, name)]
     schedules = [
         f"{table}, next {'by ' * bool(table.every)}{next_run(table) or 'never'}"
         for table in spec.timetables

@@ -52,6 +52,17 @@ class Context:
         """The router's logger, with `job`, `job_id` and `attempt` on every line."""
         raise NotImplementedError
 
+    def emit(self, data: Any) -> None:
+        """Send progress to the job's channel, if it has one. It never raises."""
+        raise NotImplementedError
+
+    def hand_off(self, timeout: Duration) -> str:
+        """Return a token for `router.complete` or `router.fail`.
+
+        The job then returns without finishing, and is retried if no answer comes in time.
+        """
+        raise NotImplementedError
+
     def extend(self, duration: Duration) -> None:
         """Have at least `duration` left from now, as far as Lambda's own timeout allows."""
         raise NotImplementedError

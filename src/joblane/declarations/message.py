@@ -18,6 +18,27 @@ MAX_SCHEDULER_INPUT = 256_000
 SCHEDULED_TIME = "<aws.scheduler.scheduled-time>"
 
 
+class Link(TypedDict, total=False):
+    """A job to send when another has ended."""
+
+    job: Required[str]
+    id: Required[str]
+    queue: Required[str]
+    delay: float
+    due: float
+    group: str
+    headers: dict[str, Any]
+    channel: str
+    then: Link
+    on_error: dict[str, Link]
+
+
+class Member(TypedDict):
+    group: str
+    index: int
+    size: int
+
+
 class Message(TypedDict, total=False):
     """A decoded body. `docs/formats.md` describes each field."""
 
@@ -34,10 +55,25 @@ class Message(TypedDict, total=False):
     allowed: int
     step: int
     state: Any
+    once: bool
+    track: bool
+    channel: str
+    then: Link
+    on_error: dict[str, Link]
+    member: Member
+    trace: dict[str, str]
 
 
 _COUNT = schema.int_schema(ge=0, le=10**9)
 _NAME = schema.str_schema(min_length=1, max_length=512, coerce_numbers_to_str=True)
+
+
+def _object(**fields: schema.CoreSchema) -> schema.CoreSchema:
+    required = {name: schema.typed_dict_field(inner) for name, inner in fields.items()}
+    return schema.typed_dict_schema(required, extra_behavior="allow")
+
+
+_LINK = _object(job=_NAME, id=_NAME, queue=_NAME)
 _OPTIONAL: dict[str, schema.CoreSchema] = {
     "v": _COUNT,
     "id": _NAME,
@@ -51,6 +87,13 @@ _OPTIONAL: dict[str, schema.CoreSchema] = {
     "allowed": _COUNT,
     "step": _COUNT,
     "state": schema.any_schema(),
+    "once": schema.bool_schema(),
+    "track": schema.bool_schema(),
+    "channel": _NAME,
+    "then": _LINK,
+    "on_error": schema.dict_schema(values_schema=_LINK),
+    "member": _object(group=_NAME, index=_COUNT, size=schema.int_schema(ge=1, le=10**9)),
+    "trace": schema.dict_schema(values_schema=schema.str_schema()),
 }
 FIELDS = frozenset({"job", *_OPTIONAL})
 

@@ -17,6 +17,10 @@ RETENTION = 14 * DAY
 # A standard dead-letter queue keeps the original enqueue time, so half is left for it.
 MAX_STAY = RETENTION // 2
 MIN_RECEIVES = 100
+DEDUP_WINDOW = 5 * MINUTE
+LONGEST_DELAY = 366 * DAY
+#: Outlasts a stay in the queue and then one in the dead-letter queue.
+REMEMBERED = 2 * RETENTION + 2 * DAY
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,39}")
 

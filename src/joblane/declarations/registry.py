@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from joblane.declarations.errors import DeclarationError, UnknownJobError, suggest
 from joblane.declarations.queue import Queue
 from joblane.declarations.spec import JobSpec
 
-EVENTS = ("taken", "finished", "retrying", "dead", "failed", "snoozed", "deferred", "skipped")
+EVENTS = (
+    "taken",
+    "finished",
+    "retrying",
+    "dead",
+    "failed",
+    "snoozed",
+    "handed_off",
+    "deferred",
+    "skipped",
+)
 _IMPLICIT = Queue("default")
 
 
@@ -23,7 +33,10 @@ class Hook(NamedTuple):
 
 
 class Registry:
-    def __init__(self, queues: Iterable[Queue] | None) -> None:
+    def __init__(
+        self, queues: Iterable[Queue] | None, settings: Mapping[str, Mapping[str, Any]]
+    ) -> None:
+        self.settings = settings
         self.jobs: dict[str, JobSpec] = {}
         #: Jobs by name and by alias.
         self.names: dict[str, JobSpec] = {}
@@ -64,6 +77,7 @@ class Registry:
                     f"the name {name!r} is already taken by "
                     f"{other.target.__module__}.{other.target.__qualname__}; give one another name="
                 )
+        spec.settings = self.settings.get(spec.name, spec.settings)
         self.jobs[spec.name] = spec
         self.names.update(dict.fromkeys((spec.name, *spec.aliases), spec))
         for parent in self._parents:

@@ -30,6 +30,7 @@ class JobOptions(TypedDict, total=False):
     once: bool
     overlap: Literal["skip", "allow"]
     limit: Limit | None
+    track: bool
     shutdown_on: ExceptionTypes
 
 
@@ -45,6 +46,8 @@ class JobSpec:
     ) -> None:
         self.target = target
         self.name: str = getattr(target, "__name__", "") if name is None else name
+        #: What a class job's instances are built with.
+        self.settings: Mapping[str, Any] = {}
         self._scope = scope
         try:
             self._read_target(target)
@@ -117,6 +120,7 @@ class JobSpec:
         self.limit = limit.checked() if limit else None
         self.timeout = None if timeout is None else seconds(timeout, "timeout", 0.001)
         self.once = options.get("once", False)
+        self.track = options.get("track", False)
         self.overlap = options.get("overlap", "skip")
         if self.overlap not in ("skip", "allow"):
             raise ValueError(f"overlap is 'skip' or 'allow', not {self.overlap!r}")

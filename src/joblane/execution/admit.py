@@ -19,25 +19,36 @@ def admit(run: Run) -> Outcome | None:
         return refusal
     if not spec or run.problem:
         return None
-    if spec.once or spec.limit or run.tick is not None:
+    if spec.once or spec.limit or run.followed or run.tick is not None or "once" in run.message:
         return _admit_guarded(run)
     return attempts.verdict(run) or attempts.claim(run) if run.history is not None else None
 
 
 def _admit_guarded(run: Run) -> Outcome | None:
     from joblane.execution import leases, limits
+    from joblane.execution.results import follow
 
     assert run.spec
     if run.runtime.optional_store is None:
-        if not (run.spec.once or run.spec.limit):
-            run.runtime.telemetry.warn_once("without JOBLANE_TABLE, ticks can repeat and overlap")
-            return None
-        run.problem = ConfigurationError("once= and limit= need a table. Set JOBLANE_TABLE.")
+        if run.spec.once or run.spec.limit or run.tracked or run.message.get("member"):
+            run.problem = ConfigurationError(
+                "once=, limit=, track= and groups need a table. Set JOBLANE_TABLE."
+            )
+        else:
+            run.runtime.telemetry.warn_once(
+                "without JOBLANE_TABLE, ticks and successors can repeat"
+            )
         return None
     run.deadline = run.deadline_from(monotonic())
-    # The lease comes first: a run that seems to have crashed may only be running elsewhere.
-    refusal = leases.take_once(run) or attempts.verdict(run) or leases.take_turn(run)
-    refusal = refusal or limits.take_slot(run) or attempts.claim(run)
+    refusal = (
+        # The lease comes first: a run that seems to have crashed may only be running elsewhere.
+        leases.take_once(run)
+        or attempts.verdict(run)
+        or leases.take_turn(run)
+        or limits.take_slot(run)
+        or follow.begin(run)
+        or attempts.claim(run)
+    )
     if not refusal and run.late and monotonic() >= run.ceiling:
         return deferred("no time was left to start it")
     return refusal

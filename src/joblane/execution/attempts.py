@@ -69,10 +69,20 @@ def count(run: Run) -> Outcome | None:
     return None
 
 
+def holds_verdict(run: Run) -> bool:
+    return any(field in (run.history or {}) for field in ("result", "token", "dead"))
+
+
 def verdict(run: Run) -> Outcome | None:
     """Return the outcome that an earlier delivery earned and could not deliver."""
     history = run.history or {}
     error: Exception
+    if "result" in history:
+        return run.replay(history["result"])
+    if "token" in history:
+        from joblane.execution.results import handoff
+
+        return handoff.verdict(run, history["token"])
     if "dead" in history:
         error = RecordedError(Failure(*history["dead"]))
     elif history.get("running") == "alone" and run.attempt > run.allowed and history["crashes"]:
@@ -112,7 +122,7 @@ def progress(run: Run, runs: int) -> dict[str, Any]:
 
 
 def forget(run: Run) -> None:
-    if run.claimed:
+    if run.claimed or run.history:
         run.runtime.store.delete(_key(run))
 
 

@@ -11,8 +11,9 @@ from joblane.execution import attempts
 from joblane.execution.lifecycle import abandon, process
 from joblane.execution.outcome import deferred, held_back
 from joblane.execution.ports import answer_by
+from joblane.execution.receipts import delete, hide
 from joblane.execution.run import Run
-from joblane.execution.settle import delete, hide, settle
+from joblane.execution.settle import settle
 from joblane.execution.stopping import Abandoned, Alarm
 
 

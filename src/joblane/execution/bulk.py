@@ -11,7 +11,7 @@ from joblane.declarations.errors import ConfigurationError, InvalidDataError
 from joblane.declarations.queue import MAX_BYTES, MAX_ENTRIES
 from joblane.execution.handle import Handle
 from joblane.execution.ports import Address, Rejection
-from joblane.execution.producer import EnqueueError, Prepared, Unsent, deliver, handle_of
+from joblane.execution.producer import EnqueueError, Prepared, Unsent, announce, deliver, handle_of
 from joblane.execution.runtime import Runtime
 from joblane.execution.threads import spawn
 
@@ -123,6 +123,8 @@ class _Sender:
         rejected = None
         try:
             if not self.outage:
+                for _, job in batch:
+                    announce(self._runtime, job)
                 rejected = deliver(self._runtime, to, [job.outgoing for _, job in batch])
         except Exception as error:
             self.outage = error

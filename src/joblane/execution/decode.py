@@ -17,6 +17,8 @@ from joblane.execution.ports import Address, Record
 from joblane.execution.run import Run
 from joblane.execution.runtime import Runtime
 
+_PLAIN = frozenset({"v", "job", "id", "data", "headers"})
+
 
 def decode(runtime: Runtime, source: Address | None, record: Record) -> Run:
     """Return a record's run. It has an outcome already if it is invalid or early."""
@@ -53,14 +55,20 @@ def _route(run: Run, message: Message) -> None:
         spec.signature  # noqa: B018  Built here, since a job's timeout should not pay for it.
     except JoblaneError as error:
         run.problem = error
-    if "scheduled_at" in message:
-        _read_tick(run, message.get("scheduled_at"))
-    if "hops" in message and (message["hops"] or 0) > run.runtime.max_hops:
+    if not _PLAIN.issuperset(message) or (run.spec and run.spec.track):
+        _read_extras(run, message)
+
+
+def _read_extras(run: Run, message: Message) -> None:
+    run.tracked = bool(message.get("track") or (run.spec and run.spec.track))
+    run.followed = run.tracked or any(map(message.get, ("channel", "then", "on_error", "member")))
+    _read_tick(run, message.get("scheduled_at"))
+    if (message.get("hops") or 0) > run.runtime.max_hops:
         raise HopLimitError(
             f"A chain of jobs that enqueue jobs passed the hop limit of {run.runtime.max_hops}. "
             "Continue long work with Snooze, or raise Router(max_hops=)."
         )
-    if "due" in message and (early := (message["due"] or 0) - run.runtime.clock.now()) > 0:
+    if (early := (message.get("due") or 0) - run.runtime.clock.now()) > 0:
         run.outcome = deferred("it is not due yet", early)
 
 

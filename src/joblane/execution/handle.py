@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+from joblane.declarations.errors import BusinessError, JobFailedError
+from joblane.declarations.values import Duration
+from joblane.execution.polling import apoll, in_thread, poll
+from joblane.execution.ports import Value
 from joblane.execution.runtime import Runtime
 
 R_co = TypeVar("R_co", covariant=True)
 
 
 class Handle(Generic[R_co]):
-    """A job that the queue has accepted."""
+    """A job that the queue has accepted. The methods need a job declared with `track=True`."""
 
     __slots__ = ("_runtime", "id", "job")
 
@@ -19,5 +23,53 @@ class Handle(Generic[R_co]):
         self.job = job
         self.id = id
 
+    def status(self) -> str:
+        """Return queued, running, retrying, snoozed, handed_off, finished, dead or cancelled."""
+        return str(self._read()["status"])
+
+    def result(self, timeout: Duration | None = None) -> R_co:
+        """Wait for the output. Raises the job's `BusinessError`, `JobFailedError` if it is dead
+        or cancelled, or `TimeoutError`."""
+        output: R_co = self._output(poll(self._runtime.clock, self._ended, timeout))
+        return output
+
+    def cancel(self) -> bool:
+        """Keep the job from running. Return False if it has already started."""
+        from joblane.execution.results import tracking
+
+        return tracking.cancel(self._runtime, self.job, self.id)
+
+    async def astatus(self) -> str:
+        return await in_thread(self.status)
+
+    async def aresult(self, timeout: Duration | None = None) -> R_co:
+        output: R_co = self._output(await apoll(self._runtime.clock, self._ended, timeout))
+        return output
+
+    async def acancel(self) -> bool:
+        return await in_thread(self.cancel)
+
     def __repr__(self) -> str:
         return f"Handle({self.job!r}, {self.id!r})"
+
+    def _read(self) -> Value:
+        from joblane.execution.results import tracking
+
+        return tracking.read(self._runtime, self.job, self.id)
+
+    def _ended(self) -> Value | None:
+        record = self._read()
+        return record if record["status"] in ("finished", "dead", "cancelled") else None
+
+    def _output(self, record: Value | None) -> Any:
+        match record:
+            case None:
+                raise TimeoutError(f"Job {self.job!r} ({self.id}) has not ended yet.")
+            case {"status": "cancelled"}:
+                raise JobFailedError(f"Job {self.job!r} was cancelled.")
+            case {"error": error, "message": message}:
+                raise JobFailedError(f"Job {self.job!r} is dead. {error}: {message}")
+            case {"code": code, "message": message}:
+                raise BusinessError(code, message)
+        spec = self._runtime.registry.names.get(self.job)
+        return spec.signature.load_output(record.get("output")) if spec else record.get("output")

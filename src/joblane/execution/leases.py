@@ -7,15 +7,12 @@ from collections.abc import Callable
 from math import inf
 
 from joblane.declarations.message import digest, new_id
-from joblane.declarations.queue import RETENTION
-from joblane.declarations.values import DAY
+from joblane.declarations.queue import REMEMBERED
 from joblane.execution.items import Cell
-from joblane.execution.outcome import Outcome, deferred, skipped
+from joblane.execution.outcome import CANCELLED, Outcome, deferred, skipped
 from joblane.execution.ports import Value
 from joblane.execution.run import Run
 
-#: Outlasts a stay in the queue and then one in the dead-letter queue.
-REMEMBERED = 2 * RETENTION + 2 * DAY
 #: Where no invocation bounds a job, its leases last this long and are renewed.
 RENEWED = 30
 
@@ -85,7 +82,8 @@ class Once(Lease):
         held_for = value.get("until", 0) - self.run.runtime.clock.now()
         if value.get("done") or value.get("step", 0) > self.run.step:
             self.refusal = skipped("duplicate")
-        elif held_for > 0:
+            self.run.member_of_twin = value.get("member")
+        elif held_for > 0 and value["owner"] != (self.run.history or {}).get("token"):
             self.refusal = self.wait("a duplicate is running", held_for)
         lease = {"owner": self.owner, "until": self.until(), "step": self.run.step}
         return None if self.refusal else lease
@@ -93,12 +91,15 @@ class Once(Lease):
     def give_up(self) -> None:
         run = self.run
         assert run.outcome
-        if run.outcome.kind in ("finished", "skipped"):
-            self.cell.update(lambda _: {"done": True})
-        elif run.outcome.kind == "snoozed" and run.acknowledged:
-            self.change_if_held(lambda _: {"step": run.step + 1})
+        kind, member = run.outcome.kind, run.message.get("member")
+        if kind in ("finished", "skipped") and run.outcome.reason != CANCELLED:
+            self.cell.update(lambda _: {"done": True, "member": member})
+        elif kind == "snoozed" and run.acknowledged:
+            self.change_if_held(lambda _: {"step": run.step + 1, "member": member})
+        elif run.token:
+            self.change_if_held(lambda v: {**v, "owner": run.token, "until": run.token_until})
         else:
-            step = 0 if run.outcome.kind == "dead" else run.step
+            step = 0 if kind == "dead" else run.step
             self.change_if_held(lambda _: {"step": step})
 
 
@@ -128,7 +129,7 @@ class Turn(Lease):
         run = self.run
         assert run.outcome
         until = 0.0
-        if run.outcome.kind == "snoozed":
+        if run.outcome.kind == "snoozed" or run.token:
             patience = run.source.queue.visibility if run.source else RENEWED
             until = run.runtime.clock.now() + run.outcome.delay + patience
         self.change_if_held(lambda value: {**value, "until": until})
@@ -144,7 +145,7 @@ class Turn(Lease):
 
 def take_once(run: Run) -> Outcome | None:
     assert run.spec
-    wanted = run.spec.once or run.tick is not None
+    wanted = run.spec.once or run.message.get("once") or run.tick is not None
     return Once(run, f"once#{run.name}#{run.id}").take() if wanted else None
 
 

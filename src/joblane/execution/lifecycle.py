@@ -48,7 +48,11 @@ def _attempt(run: Run) -> Outcome:
         run.duration = monotonic() - began
         return _stopped(run, error) if run.stopped else _failed(run, error)
     run.duration = monotonic() - began
-    return _stopped(run, None) if run.stopped else Outcome("finished", output)
+    if run.stopped:
+        return _stopped(run, None)
+    if run.token:
+        return Outcome("handed_off", delay=max(run.token_until - run.runtime.clock.now(), 0))
+    return Outcome("finished", output)
 
 
 def _failed(run: Run, error: BaseException) -> Outcome:

@@ -4,14 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict, runtime_checkable
 
 from joblane.declarations.codec import only_json
 from joblane.declarations.errors import InvalidDataError, suggest
-from joblane.declarations.queue import Queue
-from joblane.declarations.values import DAY, Duration, seconds
+from joblane.declarations.queue import LONGEST_DELAY, Queue
+from joblane.declarations.values import Duration, seconds
 
-_LONGEST_DELAY = 366 * DAY
+
+@runtime_checkable
+class Successor(Protocol):
+    """A job, as `@router.job` and `job.options` return it."""
+
+    name: str
+    delivery: Options
+
+
+class Named(Protocol):
+    name: str
 
 
 class Options(TypedDict, total=False):
@@ -22,6 +32,14 @@ class Options(TypedDict, total=False):
     key: str | None
     group: str | None
     headers: Mapping[str, Any] | None
+    channel: Named | str | None
+    then: Successor | str | None
+    on_error: Mapping[str, Successor | str] | None
+
+
+def channel_name(options: Options) -> Any:
+    channel = options.get("channel")
+    return getattr(channel, "name", channel)
 
 
 def delay_of(job: str, queue: Queue, options: Options, now: float) -> float:
@@ -29,7 +47,8 @@ def delay_of(job: str, queue: Queue, options: Options, now: float) -> float:
     try:
         for name in options.keys() - Options.__annotations__.keys():
             raise ValueError(f"unknown option {name!r}. {suggest(name, Options.__annotations__)}")
-        for name, text in (("key", options.get("key")), ("group", options.get("group"))):
+        texts = {"key": options.get("key"), "group": options.get("group")}
+        for name, text in (*texts.items(), ("channel", channel_name(options))):
             if text is not None and not (isinstance(text, str) and 0 < len(text) <= 256):
                 raise ValueError(f"{name} must be a string of 1 to 256 characters")
         if not all(isinstance(name, str) for name in only_json(dict(options.get("headers") or {}))):
@@ -47,9 +66,9 @@ def delay_of(job: str, queue: Queue, options: Options, now: float) -> float:
 
 def _delay(delay: Duration | None, at: datetime | None, now: float) -> float:
     if at is None:
-        return seconds(delay or 0, "delay", 0, _LONGEST_DELAY)
+        return seconds(delay or 0, "delay", 0, LONGEST_DELAY)
     if delay is not None:
         raise ValueError("give delay or at, not both")
     if not isinstance(at, datetime) or at.utcoffset() is None:
         raise ValueError("at needs a datetime with a time zone (tzinfo); a naive one is ambiguous")
-    return seconds(max(at.timestamp() - now, 0), "the wait until at", 0, _LONGEST_DELAY)
+    return seconds(max(at.timestamp() - now, 0), "the wait until at", 0, LONGEST_DELAY)

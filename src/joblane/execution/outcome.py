@@ -7,7 +7,10 @@ from typing import Any, Literal, NamedTuple
 from joblane.declarations.errors import BusinessError, Permanent, RetryAfter, Snooze
 from joblane.declarations.retry import Retry
 
-Kind = Literal["finished", "retrying", "dead", "failed", "snoozed", "deferred", "skipped"]
+Kind = Literal[
+    "finished", "retrying", "dead", "failed", "snoozed", "handed_off", "deferred", "skipped"
+]
+CANCELLED = "it was cancelled"
 
 
 class Outcome(NamedTuple):

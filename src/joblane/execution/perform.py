@@ -32,7 +32,7 @@ def perform(run: Run) -> Any:
         raise Unfit(error) from None
     output = _wrapped(run, arguments) if run.runtime.registry.middleware else _call(run, arguments)
     try:
-        return signature.check_output(output)
+        return None if run.token else signature.check_output(output)
     except InvalidOutputError as error:
         raise Unfit(error) from None
 
@@ -40,7 +40,7 @@ def perform(run: Run) -> Any:
 def _call(run: Run, arguments: dict[str, Any]) -> Any:
     spec = run.spec
     assert spec
-    function = spec.target().perform if spec.is_class else spec.target
+    function = spec.target(**spec.settings).perform if spec.is_class else spec.target
     output = function(run, **arguments) if spec.signature.takes_context else function(**arguments)
     if spec.is_async and isinstance(output, Awaitable):
         from joblane.execution.loop import process_loop

@@ -33,6 +33,15 @@ class Clock:
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
+    def wait(self, seconds: float) -> None:
+        """Sleep while other processes get on with their jobs."""
+        self.sleep(seconds)
+
+    async def await_(self, seconds: float) -> None:
+        import asyncio
+
+        await asyncio.sleep(seconds)
+
 
 class Address(NamedTuple):
     """A queue or its dead-letter queue. `arn` is where a delivery said that it came from."""
@@ -80,6 +89,15 @@ class Store(Protocol):
         """Write if the item is still `seen`. Return whether it was, and the item as it is now."""
 
     def delete(self, key: Key) -> None: ...
+
+    def increment(self, key: Key, expires: float) -> int:
+        """Return the next of 1, 2, 3... A call that is retried may skip one."""
+
+    def mark(self, key: Key, field: str, value: Any, expires: float) -> Value:
+        """Set a field unless it is set, and return all the item's fields."""
+
+    def scan(self, pk: str, after: str, limit: int) -> list[tuple[str, Value]]:
+        """Return the next items by `sk`: up to `limit`, and none only at the end."""
 
 
 class Backend(Protocol):

@@ -11,7 +11,7 @@ from joblane.declarations.message import Message, digest, encode, new_id
 from joblane.declarations.queue import MAX_DELAY, Queue
 from joblane.declarations.spec import JobSpec
 from joblane.execution.handle import Handle
-from joblane.execution.options import Options, delay_of
+from joblane.execution.options import Options, channel_name, delay_of
 from joblane.execution.ports import Address, Outgoing, Rejection
 from joblane.execution.run import current
 from joblane.execution.runtime import Runtime
@@ -90,9 +90,37 @@ def prepare(
     message: Message = {"job": job, "id": options.get("key") or new_id(), "data": data}
     if headers or options.get("headers"):
         message["headers"] = {**(options.get("headers") or {}), **headers}
+    if (spec := runtime.registry.names.get(job)) and spec.track:
+        message["track"] = True
+    if options:
+        _add_followers(runtime, message, options)
     if parent := current.get():
         message["hops"] = (parent.message.get("hops") or 0) + 1
     return pack(runtime, Address(queue), message, delay, options.get("group"))
+
+
+def _add_followers(runtime: Runtime, message: Any, options: Options) -> None:
+    if channel := channel_name(options):
+        message["channel"] = channel
+    if options.get("then") or options.get("on_error"):
+        from joblane.execution.results.chains import links
+
+        message |= links(runtime, options)
+
+
+def as_prepared(job: object) -> Prepared:
+    if not isinstance(job, Prepared):
+        raise InvalidDataError(
+            f"Each item comes from job.prepare(...), unlike {type(job).__name__}."
+        )
+    return job
+
+
+def announce(runtime: Runtime, job: Prepared) -> None:
+    if job.message.get("track"):
+        from joblane.execution.results import tracking
+
+        tracking.announce(runtime, job)
 
 
 def pack(
@@ -119,6 +147,7 @@ def pack(
 
 def send(runtime: Runtime, job: Prepared) -> Handle[Any]:
     try:
+        announce(runtime, job)
         deliver_one(runtime, job.to, job.outgoing)
     except BackendError as error:
         raise EnqueueError([], [Unsent(0, str(error), job)]) from error

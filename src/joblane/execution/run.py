@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from math import inf
@@ -11,6 +11,7 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from joblane.declarations.context import Context
+from joblane.declarations.errors import BusinessError
 from joblane.declarations.message import Message
 from joblane.declarations.retry import DEFAULT_RETRY, Retry
 from joblane.declarations.spec import JobSpec
@@ -43,6 +44,19 @@ class Run(Context, Stoppable):
     #: Why the job cannot be called, when a deploy may yet mend that.
     problem: Exception | None = None
     tick: float | None = None
+
+    #: Whether a record, a channel, a successor or a group awaits its result.
+    followed = False
+    tracked = False
+    #: The result as JSON, once it is known.
+    result: Value | None = None
+    #: The group membership of the message that made this one a duplicate.
+    member_of_twin: object = None
+    #: Whether it ended with a business error that nothing takes up.
+    unhandled = True
+    #: Set while it is handed off.
+    token: str | None = None
+    token_until = 0.0
 
     #: For a direct run: whether its caller brings it back when it is snoozed.
     kept = False
@@ -120,6 +134,23 @@ class Run(Context, Stoppable):
         fields = {"job": self.name, "job_id": self.id, "attempt": self.attempt}
         return JobLogger(self.runtime.telemetry.logger, fields)
 
+    def emit(self, data: Any) -> None:
+        if self.followed:
+            from joblane.execution.results.channels import publish
+
+            publish(self, "progress", data)
+
+    def hand_off(self, timeout: Duration) -> str:
+        from joblane.execution.results import handoff
+
+        return self.token or handoff.begin(self, timeout)
+
+    def replay(self, result: Value) -> Outcome:
+        """Return the outcome of a job that finished earlier, or elsewhere."""
+        self.result = result
+        error = BusinessError(result["code"], result["message"]) if "code" in result else None
+        return Outcome("finished", result.get("output"), error)
+
     def extend(self, duration: Duration) -> None:
         wanted = monotonic() + seconds(duration, "extend's duration")
         self.deadline = max(self.deadline, min(wanted, self.ceiling))
@@ -137,6 +168,15 @@ class Run(Context, Stoppable):
     @property
     def ends_process(self) -> bool:
         return self.fatal is not None or self.lingers
+
+    def guarded(self, complaint: str, step: Callable[..., object], *args: Any, **more: Any) -> bool:
+        """Take a step whose failure is logged, and return whether it worked."""
+        try:
+            step(*args, **more)
+        except Exception as error:
+            self.runtime.telemetry.fault(complaint, error, self)
+            return False
+        return True
 
     def decide(self, error: BaseException) -> Outcome:
         return decide(error, self.attempt, self.allowed, self.retry, self.runtime.chance())

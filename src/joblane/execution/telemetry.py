@@ -93,6 +93,7 @@ class Telemetry:
         level = logging.INFO
         if isinstance(error, BusinessError):
             fields["code"] = str(error.code)
+            level = logging.WARNING if run.unhandled else level
         elif error is not None:
             level = logging.WARNING if kind == "retrying" else logging.ERROR
             fields |= _failure_fields(error)
@@ -147,6 +148,8 @@ class Telemetry:
         for run in runs:
             assert run.outcome
             ids.setdefault(run.outcome.kind, []).append(run.id)
+            if run.outcome.error is not None and run.unhandled and run.outcome.kind == "finished":
+                ids.setdefault("unhandled_code", []).append(run.id)
             if run.duration is not None:
                 durations.append(int(run.duration * 1e6) / 1e3)
                 if run.receives == 1 and (attributes := run.record.get("attributes")):

@@ -17,7 +17,13 @@ CONSUME = [
     "sqs:ChangeMessageVisibility",
     "sqs:GetQueueAttributes",
 ]
-STORE = ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:DeleteItem"]
+STORE = [
+    "dynamodb:GetItem",
+    "dynamodb:PutItem",
+    "dynamodb:DeleteItem",
+    "dynamodb:UpdateItem",
+    "dynamodb:Query",
+]
 
 
 def document(*statements: Statement) -> dict[str, Any]:
@@ -49,6 +55,23 @@ def consuming(queues: Iterable[Queue]) -> list[Statement]:
         allow(["sqs:SendMessage"], [arn(names.of(queue, "DeadQueue")) for queue in queues]),
         allow(STORE, arn(names.TABLE)),
     ]
+
+
+def following() -> Statement:
+    return _items(["track#*", "channel#*", "group#*"])
+
+
+def answering(queues: Iterable[Queue]) -> list[Statement]:
+    waking = allow(["sqs:ChangeMessageVisibility"], [arn(names.of(queue)) for queue in queues])
+    return [waking, _items(["handoff#*"]), reading_outputs()]
+
+
+def _items(keys: list[str]) -> Statement:
+    return allow(
+        ["dynamodb:GetItem", "dynamodb:PutItem", "dynamodb:Query"],
+        arn(names.TABLE),
+        Condition={"ForAllValues:StringLike": {"dynamodb:LeadingKeys": keys}},
+    )
 
 
 def reading_outputs() -> Statement:

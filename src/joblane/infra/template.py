@@ -39,6 +39,9 @@ class Template:
             self._add_queue(queue)
             if not queue.worker_only:
                 self._add_function(queue)
+        for name in registry.settings:
+            if not registry.find(name).is_class:
+                raise registry.find(name).error("it has settings, which only a class job takes")
         for spec in self._jobs:
             self._add_job(spec, registry.queues[spec.queue])
         self._add_scheduler()
@@ -51,7 +54,13 @@ class Template:
             for variable, value in (self._variables | dead).items()
         }
         functions = [names.of(q, "Function") for q in self._queues if not q.worker_only]
-        for name in (*functions, "ProducerPolicy", "WorkerPolicy", names.ALARM_TOPIC):
+        for name in (
+            *functions,
+            "ProducerPolicy",
+            "WorkerPolicy",
+            "HandOffPolicy",
+            names.ALARM_TOPIC,
+        ):
             outputs[name] = {"Value": ref(name)}
         return {
             "AWSTemplateFormatVersion": "2010-09-09",
@@ -195,7 +204,8 @@ class Template:
         self.add(names.TABLE, "DynamoDB::Table", table, **_KEPT)
         producing = (*policies.producing(self._queues), policies.reading_outputs())
         for name, purpose, statements in (
-            ("ProducerPolicy", "Enqueue jobs", producing),
+            ("ProducerPolicy", "Enqueue and follow jobs", (*producing, policies.following())),
+            ("HandOffPolicy", "Answer jobs that were handed off", policies.answering(self._queues)),
             ("WorkerPolicy", "Run jobs", (*policies.consuming(self._queues), *producing)),
         ):
             policy = {"Description": purpose, "PolicyDocument": policies.document(*statements)}

@@ -75,7 +75,9 @@ class Sandbox:
 
     def __enter__(self) -> Self:
         runtime = self._runtime
-        self._clock = FakeClock(self._start.timestamp() if self._start else math.ceil(time.time()))
+        self._clock = FakeClock(
+            self._start.timestamp() if self._start else math.ceil(time.time()), self.advance
+        )
         self._open = backend = EmbeddedBackend(":memory:", self._clock)
         self._ticker = Ticker(self._registry.jobs.values(), self._clock.time, self._clock.time)
         self._handler = Handler(runtime, end_process=None)

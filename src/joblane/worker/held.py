@@ -8,8 +8,8 @@ from time import monotonic
 
 from joblane.declarations.queue import MAX_ENTRIES
 from joblane.execution.ports import answer_by
+from joblane.execution.receipts import delete, hide
 from joblane.execution.run import Run
-from joblane.execution.settle import delete, hide
 
 #: How long a deletion waits for others to share its call.
 _LINGER = 0.05

@@ -137,10 +137,7 @@ class Pool:
         each(self._renew, leases, self.runtime.width)
 
     def _renew(self, lease: Lease) -> None:
-        try:
-            lease.renew()
-        except Exception as error:
-            self.runtime.telemetry.fault("a lease could not be renewed", error, lease.run)
+        lease.run.guarded("a lease could not be renewed", lease.renew)
 
     def _work(self) -> None:
         try:

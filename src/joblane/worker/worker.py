@@ -14,10 +14,10 @@ from typing import Any, Self
 from joblane.declarations.errors import DeclarationError, JoblaneError
 from joblane.declarations.values import Duration, count, seconds
 from joblane.execution.leases import RENEWED
+from joblane.execution.polling import in_thread
 from joblane.execution.telemetry import Telemetry
 from joblane.execution.threads import spawn
 from joblane.handler import exit_process as exit_now
-from joblane.job import in_thread
 from joblane.router import Router
 from joblane.worker.health import Health
 from joblane.worker.intake import Intake, Source

@@ -53,6 +53,38 @@ class DynamoStore:
     def delete(self, key: Key) -> None:
         self._call("delete_item", Key=_key(key))
 
+    def increment(self, key: Key, expires: float) -> int:
+        return int(self._update(key, expires, " ADD #f :v", "count", {"N": "1"})["count"]["N"])
+
+    def mark(self, key: Key, field: str, value: Any, expires: float) -> Value:
+        change = ", #f = if_not_exists(#f, :v)"
+        return _value(self._update(key, expires, change, f"_{field}", {"S": _json(value)}))
+
+    def scan(self, pk: str, after: str, limit: int) -> list[tuple[str, Value]]:
+        while True:
+            answer = self._call(
+                "query",
+                KeyConditionExpression="pk = :pk" + " AND sk > :sk" * bool(after),
+                ExpressionAttributeValues={":pk": {"S": pk}}
+                | ({":sk": {"S": after}} if after else {}),
+                ConsistentRead=True,
+                Limit=limit,
+            )
+            rows = [(raw["sk"]["S"], _value(raw)) for raw in answer["Items"] if not _expired(raw)]
+            if rows or "LastEvaluatedKey" not in answer:
+                return rows
+            after = answer["LastEvaluatedKey"]["sk"]["S"]
+
+    def _update(self, key: Key, expires: float, change: str, field: str, value: Any) -> Any:
+        return self._call(
+            "update_item",
+            Key=_key(key),
+            UpdateExpression=f"SET #e = :e{change}",
+            ExpressionAttributeNames={"#e": "expires", "#f": field},
+            ExpressionAttributeValues={":e": {"N": str(math.ceil(expires))}, ":v": value},
+            ReturnValues="ALL_NEW",
+        )["Attributes"]
+
     def _call(self, operation: str, **parameters: Any) -> Any:
         return self._clients.call("dynamodb", operation, TableName=self._table, **parameters)
 
@@ -64,13 +96,25 @@ def _key(key: Key) -> dict[str, Any]:
 def _item(key: Key, item: Item, expires: float) -> dict[str, Any]:
     return {
         **_key(key),
-        "value": {"S": json.dumps(item.value, separators=(",", ":"))},
+        "value": {"S": _json(item.value)},
         "version": {"S": item.version},
         "expires": {"N": str(math.ceil(expires))},
     }
 
 
 def _live(raw: dict[str, Any] | None) -> Item | None:
-    if not raw or int(raw["expires"]["N"]) <= time.time():
-        return None
-    return Item(json.loads(raw["value"]["S"]), raw["version"]["S"])
+    return Item(_value(raw), raw["version"]["S"]) if raw and not _expired(raw) else None
+
+
+def _expired(raw: dict[str, Any]) -> bool:
+    return int(raw["expires"]["N"]) <= time.time()
+
+
+def _value(raw: dict[str, Any]) -> Value:
+    marks = {name[1:]: json.loads(each["S"]) for name, each in raw.items() if name[0] == "_"}
+    value: Value = json.loads(raw["value"]["S"]) if "value" in raw else marks
+    return value
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"))

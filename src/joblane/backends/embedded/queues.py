@@ -15,11 +15,16 @@ from joblane.backends.embedded.database import Database
 from joblane.backends.embedded.store import EmbeddedStore
 from joblane.declarations.errors import BackendError
 from joblane.declarations.message import new_id
-from joblane.declarations.queue import MAX_ATTRIBUTES, MAX_BYTES, MAX_ENTRIES, MAX_VISIBILITY
+from joblane.declarations.queue import (
+    DEDUP_WINDOW,
+    MAX_ATTRIBUTES,
+    MAX_BYTES,
+    MAX_ENTRIES,
+    MAX_VISIBILITY,
+)
 from joblane.execution.letters import REFUSED_BY_SQS, size_of
 from joblane.execution.ports import Address, Clock, Depth, Outgoing, Record, Rejection, Store
 
-_DEDUP_WINDOW = 300
 _MAX_PAYLOAD = 6 * MAX_BYTES  # Lambda's, for one batch
 _STALE = Rejection("ReceiptHandleIsInvalid", False)
 
@@ -211,7 +216,7 @@ def _remove(db: sqlite3.Connection, source: Address, seq: int, receives: int) ->
 
 def _repeats(db: sqlite3.Connection, to: Address, dedup: str, now: float) -> bool:
     db.execute("DELETE FROM sent WHERE until <= ?", (now,))
-    entry = (_name(to), dedup, now + _DEDUP_WINDOW)
+    entry = (_name(to), dedup, now + DEDUP_WINDOW)
     return not db.execute("INSERT OR IGNORE INTO sent VALUES (?, ?, ?)", entry).rowcount
 
 

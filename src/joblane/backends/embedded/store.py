@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
+from typing import Any
 
 from joblane.backends.embedded.database import Database
 from joblane.declarations.errors import BackendError
@@ -38,6 +39,29 @@ class EmbeddedStore:
     def delete(self, key: Key) -> None:
         with self._database.transaction() as db:
             db.execute("DELETE FROM items WHERE pk = ? AND sk = ?", key)
+
+    def increment(self, key: Key, expires: float) -> int:
+        with self._database.transaction() as db:
+            item = self._read(db, key)
+            number: int = (item.value["count"] if item else 0) + 1
+            self._write(db, key, {"count": number}, expires)
+        return number
+
+    def mark(self, key: Key, field: str, value: Any, expires: float) -> Value:
+        with self._database.transaction() as db:
+            item = self._read(db, key)
+            return self._write(
+                db, key, {field: value} | (item.value if item else {}), expires
+            ).value
+
+    def scan(self, pk: str, after: str, limit: int) -> list[tuple[str, Value]]:
+        with self._database.transaction() as db:
+            rows = db.execute(
+                "SELECT sk, value FROM items WHERE pk = ? AND sk > ? AND expires > ?"
+                " ORDER BY sk LIMIT ?",
+                (pk, after, self._clock.now(), limit),
+            )
+            return [(sk, json.loads(value)) for sk, value in rows]
 
     def _read(self, db: sqlite3.Connection, key: Key) -> Item | None:
         row = db.execute(

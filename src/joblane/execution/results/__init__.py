@@ -1,0 +1,1 @@
+"""Telling others what became of a job. Plain jobs never load this."""

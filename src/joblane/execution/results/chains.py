@@ -1,0 +1,88 @@
+"""`then` and `on_error`. A chain travels whole in its first message, as nested links."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, cast
+
+from joblane.declarations.errors import InvalidDataError
+from joblane.declarations.message import Link, Message, new_id
+from joblane.execution import producer
+from joblane.execution.options import Options, Successor, channel_name, delay_of
+from joblane.execution.ports import Address, Value
+from joblane.execution.runtime import Runtime
+
+if TYPE_CHECKING:
+    from joblane.execution.run import Run
+
+_MAX_LINKS = 50
+
+
+def links(runtime: Runtime, options: Options, depth: int = 0) -> dict[str, Any]:
+    """Return the message fields for a job's `then` and `on_error`."""
+    if depth > _MAX_LINKS:
+        raise InvalidDataError(f"A chain has at most {_MAX_LINKS} links; enqueue from a job.")
+    fields: dict[str, Any] = {}
+    if then := options.get("then"):
+        fields["then"] = link(runtime, then, depth)
+    if branches := options.get("on_error"):
+        fields["on_error"] = {str(c): link(runtime, job, depth) for c, job in branches.items()}
+    return fields
+
+
+def link(runtime: Runtime, successor: Successor | str, depth: int = 0) -> Link:
+    if not isinstance(successor, str | Successor):
+        raise InvalidDataError(f"A successor is a job or its name, not {type(successor).__name__}.")
+    name, options = (
+        (successor, Options())
+        if isinstance(successor, str)
+        else (successor.name, successor.delivery)
+    )
+    spec, now = runtime.registry.find(name), runtime.clock.now()
+    delay = delay_of(spec.name, runtime.registry.queues[spec.queue], options, now)
+    # Its id is fixed now, so that a step which is repeated sends the same job.
+    fields: dict[str, Any] = {
+        "job": spec.name,
+        "id": options.get("key") or new_id(),
+        "queue": spec.queue,
+        "due" if options.get("at") else "delay": now + delay if options.get("at") else delay,
+        "group": options.get("group"),
+        "headers": dict(options.get("headers") or {}),
+        "channel": channel_name(options),
+        **links(runtime, options, depth + 1),
+    }
+    return cast(Link, {key: value for key, value in fields.items() if value})
+
+
+def send_successor(run: Run, result: Value) -> str | None:
+    """Send the job that follows a finished one, and return its id."""
+    message = run.message
+    inherited: Any = {key: message.get(key) for key in ("channel", "member", "hops", "trace")}
+    inherited["headers"], group = dict(run.headers), run.group
+    if "code" in result:
+        following, data = (message.get("on_error") or {}).get(result["code"]), run.data
+        inherited["headers"] |= {"error_code": result["code"], "error_message": result["message"]}
+    else:
+        following, data = message.get("then"), result.get("output")
+    if not following:
+        return None
+    send(run.runtime, following, {} if data is None else data, inherited, group)
+    return following["id"]
+
+
+def send(
+    runtime: Runtime, link: Link, data: Any, inherited: dict[str, Any], group: str | None = None
+) -> None:
+    spec = runtime.registry.names.get(link["job"])
+    fields: dict[str, Any] = {
+        **inherited,
+        **{key: link.get(key) for key in ("job", "id", "then", "on_error")},
+        "headers": {**(inherited.get("headers") or {}), **link.get("headers", {})},
+        "channel": link.get("channel") or inherited.get("channel"),
+        "hops": (inherited.get("hops") or 0) + 1,
+        "track": spec and spec.track,
+        "once": True,
+    }
+    message = cast(Message, {key: value for key, value in fields.items() if value} | {"data": data})
+    delay = link.get("delay") or max(link.get("due", 0) - runtime.clock.now(), 0)
+    to = Address(runtime.registry.queue(link["queue"]))
+    producer.send(runtime, producer.pack(runtime, to, message, delay, link.get("group") or group))

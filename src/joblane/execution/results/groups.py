@@ -1,0 +1,120 @@
+"""Groups: many jobs, and one callback when all have ended.
+
+Each member marks its own field of a leaf item, which counts it once however often it is done,
+and contends with nobody. Whoever finds a node full marks its totals in the node above.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from joblane.declarations.errors import InvalidDataError, UnknownJobError
+from joblane.declarations.message import Member, digest, new_id
+from joblane.declarations.queue import LONGEST_DELAY, REMEMBERED
+from joblane.execution import producer
+from joblane.execution.bulk import send_many
+from joblane.execution.options import Successor
+from joblane.execution.producer import Prepared
+from joblane.execution.results import chains, channels
+from joblane.execution.run import current
+from joblane.execution.runtime import Runtime
+
+if TYPE_CHECKING:
+    from joblane.execution.run import Run
+
+_FAN = 64  # so that a node is one write unit
+_LIFETIME = LONGEST_DELAY + REMEMBERED
+_PAGE = 1000
+
+
+class Progress(NamedTuple):
+    size: int
+    done: int
+    dead: int
+
+
+class Group:
+    """A group whose members the queue has accepted."""
+
+    def __init__(self, runtime: Runtime, id: str) -> None:
+        self._runtime = runtime
+        self.id = id
+
+    def progress(self) -> Progress:
+        store, pk = self._runtime.store, f"group#{self.id}"
+        if not (record := store.get((pk, "record"))):
+            raise UnknownJobError(f"No group has the id {self.id!r}.")
+        done = dead = 0
+        after = "0"
+        while leaves := [row for row in store.scan(pk, after, _PAGE) if row[0].startswith("0/")]:
+            done += sum(mark[0] for _, leaf in leaves for mark in leaf.values())
+            dead += sum(mark[1] for _, leaf in leaves for mark in leaf.values())
+            after = leaves[-1][0]
+        return Progress(record.value["size"], done, dead)
+
+
+def start(
+    runtime: Runtime,
+    jobs: Iterable[Prepared],
+    then: Successor | str | None,
+    data: Mapping[str, Any],
+    key: str | None,
+) -> Group:
+    members = list(map(producer.as_prepared, jobs))
+    id, parent = digest(key) if key else new_id(), current.get()
+    record: dict[str, Any] = {"size": len(members)}
+    if then:
+        signature = runtime.registry.find(then if isinstance(then, str) else then.name).signature
+        record["then"], record["data"] = chains.link(runtime, then), signature.as_json(data)
+        if parent:
+            record["inherited"] = {k: parent.message.get(k) for k in ("channel", "headers", "hops")}
+        headers = {**(parent.headers if parent else {}), **record["then"].get("headers", {})}
+        signature.read(record["data"] | {"done": 0, "dead": 0}, headers)
+    _, kept = runtime.store.swap((f"group#{id}", "record"), None, record, _expiry(runtime))
+    assert kept
+    if kept.value["size"] != len(members):
+        raise InvalidDataError(f"The group with key {key!r} has {kept.value['size']} members.")
+
+    def enrol(numbered: tuple[int, Prepared]) -> Prepared:
+        index, (to, message, outgoing) = numbered
+        member: Member = {"group": id, "index": index, "size": len(members)}
+        return producer.pack(
+            runtime, to, {**message, "member": member}, outgoing.delay, outgoing.group
+        )
+
+    if parent:
+        callback = kept.value.get("then", {}).get("id")
+        channels.publish(parent, "group", {"group": id, "size": len(members), "next": callback})
+    send_many(runtime, enumerate(members), enrol)
+    if not members:
+        _call_back(runtime, id, [0, 0])
+    return Group(runtime, id)
+
+
+def count(run: Run, done: bool) -> None:
+    if not (member := run.message.get("member")):
+        return None
+    store, index, width = run.runtime.store, member["index"], member["size"]
+    totals, level = [int(done), int(not done)], 0
+    while True:
+        index, field = divmod(index, _FAN)
+        key = (f"group#{member['group']}", f"{level}/{index:08}")
+        marks = store.mark(key, str(field), totals, _expiry(run.runtime))
+        if len(marks) < min(_FAN, width - index * _FAN):
+            return None
+        totals = [sum(mark[column] for mark in marks.values()) for column in (0, 1)]
+        width, level = -(-width // _FAN), level + 1
+        if width == 1:
+            return _call_back(run.runtime, member["group"], totals)
+
+
+def _call_back(runtime: Runtime, id: str, totals: list[int]) -> None:
+    record = runtime.store.get((f"group#{id}", "record"))
+    if record and "then" in (value := record.value):
+        data = value["data"] | {"done": totals[0], "dead": totals[1]}
+        chains.send(runtime, value["then"], data, value.get("inherited", {}))
+
+
+def _expiry(runtime: Runtime) -> float:
+    return runtime.clock.now() + _LIFETIME
