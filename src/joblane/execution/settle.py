@@ -77,11 +77,11 @@ def _bury(run: Run) -> None:
     failure, queue = describe(run.outcome.error), run.source.queue
 
     def send() -> None:
-        if run.runtime.optional_store:
-            _tell_followers(run)
         job, now = run.name if run.spec else run.message["job"], run.runtime.clock.now()
         letter = letters.write(run.record, job, run.id, run.attempt, failure, now, queue.fifo)
         producer.deliver_one(run.runtime, Address(queue, dead=True), letter)
+        if run.followed and run.runtime.optional_store:
+            _tell_followers(run)
         run.acknowledged = True
 
     if not run.guarded("the dead letter could not be sent, so the message stays", send):
