@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 
 from benchmarks import report, rows
+from benchmarks.compare import Table
 
 
 def main():
@@ -16,9 +17,15 @@ def main():
     if unknown := [name for name in arguments.names if name not in known]:
         parser.error(f"no benchmark {unknown[0]!r}; choose from {', '.join(known)}")
     print(report.heading(), flush=True)
+    tables = []
     for name in arguments.names or known:
         for row in importlib.import_module(f"{rows.__name__}.{name}").rows(arguments.quick):
-            print(report.line(row), flush=True)
+            if isinstance(row, Table):
+                tables.append(row)
+            else:
+                print(report.line(row), flush=True)
+    for table in tables:
+        print(report.table(*table))
 
 
 if __name__ == "__main__":

@@ -34,8 +34,19 @@ class Row(NamedTuple):
         return [over / under for over, under in self.pairs]
 
 
+class Table(NamedTuple):
+    """Figures that are not ratios. Each row maps the same headings to its cells."""
+
+    caption: str
+    rows: list[dict[str, str]]
+
+
 def at_least(times):
     return Target(f"at least {times}x", lambda row: median(row.ratios) >= times)
+
+
+def at_most(times):
+    return Target(f"at most {times}x", lambda row: median(row.ratios) <= times)
 
 
 AHEAD = Target("above 1x", lambda row: median(row.ratios) > 1)
@@ -50,3 +61,8 @@ def interleave(measure, names, repeats):
             samples[name].values.append(measure(name))
         names.append(names.pop(0))
     return samples
+
+
+def pick(samples, figure):
+    """Return one figure of samples that each hold several."""
+    return Samples(samples.name, [value[figure] for value in samples.values])

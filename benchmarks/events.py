@@ -18,14 +18,18 @@ def batch(contender, kind):
     records = []
     for number in range(BATCH):
         data = {"order": arguments(number)} if kind == "model" else arguments(number)
-        body = (
-            {"job": "greet", "data": data} if contender == "Joblane" else {"type": "greet", **data}
-        )
-        records.append(record(str(uuid.uuid4()), json.dumps(body)))
+        records.append(record(str(uuid.uuid4()), body(contender, "greet", data)))
     return {"Records": records}
 
 
-def record(id, body):
+def body(contender, job, data):
+    return json.dumps(
+        {"job": job, "data": data} if contender == "Joblane" else {"type": job, **data}
+    )
+
+
+def record(id, body, group=None):
+    queue = "ordered.fifo" if group else "default"
     now = str(int(time.time() * 1000))
     return {
         "messageId": id,
@@ -36,10 +40,11 @@ def record(id, body):
             "SentTimestamp": now,
             "SenderId": "123456789012",
             "ApproximateFirstReceiveTimestamp": now,
+            **({"MessageGroupId": group} if group else {}),
         },
         "messageAttributes": {},
         "md5OfBody": hashlib.md5(body.encode()).hexdigest(),
         "eventSource": "aws:sqs",
-        "eventSourceARN": "arn:aws:sqs:us-east-1:123456789012:default",
+        "eventSourceARN": f"arn:aws:sqs:us-east-1:123456789012:{queue}",
         "awsRegion": "us-east-1",
     }

@@ -7,7 +7,7 @@ from benchmarks.compare import Row, interleave
 from benchmarks.processes import probe, verify
 
 UNVALIDATED = "Powertools unvalidated"
-_VARIABLES = {
+VARIABLES = {
     "AWS_LAMBDA_FUNCTION_NAME": "benchmark",
     "JOBLANE_PARTIAL_BATCH": "1",
     "POWERTOOLS_SERVICE_NAME": "benchmark",
@@ -20,7 +20,7 @@ def invoke(contender, kind, *, artefact=None, warm_batches=0, variant=""):
     app = f"{contender.lower().replace(' ', '_')}_{kind}{variant}"
     event, batches = events.batch(contender, kind), 1 + warm_batches
     result, logs = probe(
-        "invoke", app, warm_batches, stdin=json.dumps(event), artefact=artefact, **_VARIABLES
+        "invoke", app, warm_batches, stdin=json.dumps(event), artefact=artefact, **VARIABLES
     )
     verify(f"{app}, runs of each job", result["runs"], [batches] * events.BATCH)
     verify(f"{app}, failures", result["failures"], 0)

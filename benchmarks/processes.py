@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import tempfile
+from collections import Counter
 
 from tests.support.emulators import ROOT, TOOLS, environment
 
@@ -20,12 +21,16 @@ def verify(what, found, expected):
         raise BenchmarkError(f"{what}: expected {expected}, found {found}.")
 
 
+def verify_ran(what, result, jobs, times=1):
+    verify(f"{what}, jobs by how often they ran", Counter(result["runs"]), {times: jobs})
+
+
 def run(*command, cwd=ROOT):
     """Return what the command printed."""
     return _run(command, environment(), cwd=cwd, stdout=subprocess.PIPE).stdout
 
 
-def probe(name, *arguments, stdin="", artefact=None, endpoint=None, **variables):
+def probe(name, *arguments, stdin="", artefact=None, endpoint=None, python=PYTHON, **variables):
     """Return a probe's result and its logs. In an artefact, it sees no other packages."""
     # Unbuffered, as on Lambda. Root could write to a read-only folder, but not under -B.
     flags = ["-u", "-P", *(["-S", "-B"] if artefact else [])]
@@ -35,7 +40,7 @@ def probe(name, *arguments, stdin="", artefact=None, endpoint=None, **variables)
         for key, value in environment(endpoint).items()
         if not key.startswith(("PYTHON", "POWERTOOLS_"))
     }
-    command = [PYTHON, *flags, ROOT / f"benchmarks/probes/{name}.py", *map(str, arguments)]
+    command = [python, *flags, ROOT / f"benchmarks/probes/{name}.py", *map(str, arguments)]
     # A file, since the reader of a pipe would compete with the probe.
     with tempfile.TemporaryFile("w+") as logs:
         done = _run(command, env | variables | {"PYTHONPATH": path}, input=stdin, stdout=logs)

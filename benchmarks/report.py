@@ -30,6 +30,15 @@ def line(row):
     if row.target:
         verdict = [row.target.text, "yes" if row.target.met(row) else "**no**"]
     cells = [row.work, _spread(row.ratios, "x"), *figures, str(len(row.ratios)), *verdict]
+    return _cells(cells)
+
+
+def table(caption, rows):
+    lines = [rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)]
+    return "\n".join(["", caption, "", *map(_cells, lines)])
+
+
+def _cells(cells):
     return f"| {' | '.join(cells)} |"
 
 

@@ -1,4 +1,4 @@
-"""An SQS stand-in that only accepts messages, a round trip late. A GET returns how many.
+"""An SQS stand-in that only says yes, a round trip late. A GET returns how many messages came.
 
 An emulator would spend more processor time on a message than the producers do.
 """
@@ -15,7 +15,7 @@ ROUND_TRIP = 0.010
 
 
 @contextlib.contextmanager
-def slow_sqs():
+def slow_sqs(round_trip=ROUND_TRIP):
     """Yield the endpoint, and a function that counts the distinct bodies received."""
     port = free_port()
 
@@ -24,11 +24,12 @@ def slow_sqs():
             connection.request("GET", "/")
             return json.load(connection.getresponse())
 
-    with serving([sys.executable, "-m", __name__, str(port)], port, environment(), cwd=ROOT):
+    command = [sys.executable, "-m", __name__, str(port), str(round_trip)]
+    with serving(command, port, environment(), cwd=ROOT):
         yield f"http://127.0.0.1:{port}", received
 
 
-async def _serve(port):
+async def _serve(port, round_trip):
     bodies = set()
 
     def accept(entry):
@@ -43,6 +44,10 @@ async def _serve(port):
                 return {"Successful": [accept(each) for each in json.loads(request)["Entries"]]}
             case "amazonsqs.getqueueattributes":  # Celery asks when it declares a queue.
                 return {"Attributes": {"ApproximateNumberOfMessages": "0"}}
+            case "amazonsqs.changemessagevisibilitybatch":
+                return {"Successful": json.loads(request)["Entries"]}
+            case "dynamodb_20120810.putitem":  # Joblane writes down a failure.
+                return {}
             case None:
                 return len(bodies)
         raise NotImplementedError(operation)
@@ -54,7 +59,7 @@ async def _serve(port):
                 headers = dict(line.split(": ", 1) for line in lines[1:-1])
                 request = await reader.readexactly(int(headers.get("content-length", 0)))
                 body = json.dumps(answer(headers.get("x-amz-target"), request)).encode()
-                await asyncio.sleep(ROUND_TRIP)
+                await asyncio.sleep(round_trip)
                 writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
 
     server = await asyncio.start_server(converse, "127.0.0.1", port)
@@ -62,4 +67,4 @@ async def _serve(port):
 
 
 if __name__ == "__main__":
-    asyncio.run(_serve(int(sys.argv[1])))
+    asyncio.run(_serve(int(sys.argv[1]), float(sys.argv[2])))

@@ -1,1 +1,1 @@
-"""Lambda functions that do the same work, named CONTENDER_KIND."""
+"""Applications that do the same work, named CONTENDER_KIND."""

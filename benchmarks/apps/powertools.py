@@ -8,20 +8,28 @@ from aws_lambda_powertools.utilities.batch import (
     process_partial_response,
 )
 
-processor = BatchProcessor(event_type=EventType.SQS)
 logger = Logger()
+processor = BatchProcessor(event_type=EventType.SQS, logger=logger)
 metrics = Metrics()
 
 
-def handler_for(job):
+def report(record):
+    logger.info("job finished", job_id=record.message_id)
+    metrics.add_metric(name="Finished", unit=MetricUnit.Count, value=1)
+
+
+def handler_for(job, processor=processor):
     def record_handler(record):
         job(record)
-        logger.info("job finished", job_id=record.message_id)
-        metrics.add_metric(name="Finished", unit=MetricUnit.Count, value=1)
+        report(record)
 
+    return wrap(process_partial_response, record_handler, processor)
+
+
+def wrap(process, record_handler, processor):
     @logger.inject_lambda_context
     @metrics.log_metrics
     def handler(event, context):
-        return process_partial_response(event, record_handler, processor, context)
+        return process(event, record_handler, processor, context)
 
     return handler

@@ -2,11 +2,16 @@
 
 import time
 
-_runs = {}
+#: How often each job ran, by its number. A list, so that a long backlog adds little memory.
+runs = []
+
+
+def expect(jobs):
+    runs[:] = [0] * jobs
 
 
 def greet(to, count):
-    _runs[to, count] = _runs.get((to, count), 0) + 1
+    runs[count] += 1
 
 
 def wait_and_greet(to, count):
@@ -14,6 +19,12 @@ def wait_and_greet(to, count):
     greet(to, count)
 
 
-def runs():
-    """Return how often each distinct job ran."""
-    return list(_runs.values())
+def greet_and_fail_half(to, count):
+    greet(to, count)
+    if count % 2:
+        raise RuntimeError("an odd job")
+
+
+def wait_for_all():
+    while not (runs[-1] and all(runs)):
+        time.sleep(0.002)

@@ -5,7 +5,6 @@ import json
 import os
 import sys
 from time import perf_counter
-from urllib.parse import urlsplit
 
 from benchmarks.events import BATCH, arguments
 
@@ -34,16 +33,9 @@ def with_boto3(url):
 
 
 def with_celery(url):
-    from celery import Celery
+    from benchmarks.apps.celery_plain import greet_through
 
-    from benchmarks.apps import work
-
-    app = Celery(broker=f"sqs://testing:testing@{urlsplit(url).netloc}")
-    app.conf.broker_transport_options = {
-        "is_secure": False,
-        "predefined_queues": {"celery": {"url": url}},
-    }
-    greet = app.task(work.greet)
+    greet = greet_through(url)
     return lambda calls: [greet.delay(**call) for call in calls]
 
 

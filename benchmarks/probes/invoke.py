@@ -6,6 +6,8 @@ import logging  # noqa: F401 (Lambda's runtime has loaded this before it imports
 import sys
 from time import perf_counter
 
+from benchmarks.apps import work
+
 
 class Context:
     function_name = "benchmark"
@@ -25,6 +27,7 @@ def peak_memory_mib():
 
 def main(name, warm_batches):
     event, context = json.load(sys.stdin), Context()
+    work.expect(len(event["Records"]))
     start = perf_counter()
     app = importlib.import_module(f"benchmarks.apps.{name}")
     answers = [app.handler(event, context)]
@@ -33,7 +36,7 @@ def main(name, warm_batches):
         start = perf_counter()
         answers += [app.handler(event, context) for _ in range(warm_batches)]
         result["warm_ms"] = (perf_counter() - start) * 1e3 / warm_batches
-    result["runs"] = app.work.runs()
+    result["runs"] = work.runs
     result["failures"] = sum(len(answer["batchItemFailures"]) for answer in answers)
     result["declared"] = len(app.router.registry.jobs) if hasattr(app, "router") else None
     json.dump(result, sys.stderr)

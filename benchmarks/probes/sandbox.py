@@ -49,10 +49,11 @@ def main(contender, jobs):
                 greet.enqueue(**arguments(number))
             drain()
 
+        work.expect(jobs + 1)
         run([jobs])  # One more, to keep imports out of the time.
         start = perf_counter()
         run(range(jobs))
-        json.dump({"seconds": perf_counter() - start, "runs": work.runs()}, sys.stderr)
+        json.dump({"seconds": perf_counter() - start, "runs": work.runs}, sys.stderr)
 
 
 if __name__ == "__main__":

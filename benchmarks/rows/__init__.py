@@ -1,1 +1,1 @@
-"""One module for each benchmark, found by its name. Its `rows(quick)` yields `Row`s."""
+"""One module for each benchmark, found by its name. `rows(quick)` yields `Row`s or `Table`s."""

@@ -1,16 +1,14 @@
 """The same router and jobs, tested in the sandbox and through moto's SQS."""
 
-from collections import Counter
-
 from benchmarks.compare import Row, at_least, interleave
-from benchmarks.processes import probe, verify
+from benchmarks.processes import probe, verify_ran
 
 JOBS = 1000
 
 
 def measure(contender):
     result, _ = probe("sandbox", contender, JOBS)
-    verify(f"{contender}, jobs by how often they ran", Counter(result["runs"]), {1: JOBS + 1})
+    verify_ran(contender, result, JOBS + 1)
     return result["seconds"] * 1e3
 
 
