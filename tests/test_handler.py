@@ -226,6 +226,5 @@ def test_no_public_sample_is_acknowledged_unhandled(router, box, path):
             router.handler(event, None)
         return
     reported = failures(router, *event["Records"])
-    acknowledged = {each["messageId"] for each in event["Records"]} - set(reported)
-    assert len(box.dead()) >= len(acknowledged)
-    assert acknowledged or event["Records"][0]["body"] == ""
+    acknowledged = [each for each in event["Records"] if each["messageId"] not in reported]
+    assert len(box.dead()) == len(acknowledged)

@@ -23,6 +23,7 @@ from joblane.declarations.queue import Queue
 from joblane.declarations.retry import Retry
 from joblane.declarations.schedule import Schedule
 from joblane.declarations.signature import Data, Header
+from joblane.declarations.triggers import S3, EventBridge, Sns
 from joblane.execution.handle import Handle
 from joblane.execution.producer import EnqueueError, Prepared
 from joblane.execution.telemetry import Event
@@ -30,6 +31,7 @@ from joblane.job import Job
 from joblane.router import Router
 
 __all__ = [
+    "S3",
     "BackendError",
     "BusinessError",
     "ConfigurationError",
@@ -38,6 +40,7 @@ __all__ = [
     "DeclarationError",
     "EnqueueError",
     "Event",
+    "EventBridge",
     "Handle",
     "Header",
     "InvalidDataError",
@@ -55,6 +58,7 @@ __all__ = [
     "Router",
     "Schedule",
     "Snooze",
+    "Sns",
     "UnknownEventError",
     "UnknownJobError",
     "WorkerStoppingError",

@@ -15,6 +15,7 @@ from joblane.declarations.errors import (
     InvalidOutputError,
     JobFailedError,
     UnknownEventError,
+    UnknownJobError,
 )
 from joblane.declarations.message import new_id
 from joblane.declarations.queue import Queue
@@ -63,14 +64,17 @@ class Handler:
         return self._run(runs, source.queue, concurrency or source.queue.concurrency, context)
 
     def run_direct(self, event: Any, context: Any = None) -> Run:
-        from joblane.execution.foreign import read_scheduled
+        from joblane.execution.foreign import read_event
 
         message: Any = event if isinstance(event, dict) and "job" in event else None
-        message = message or read_scheduled(self.runtime, event)
+        try:
+            message = message or read_event(self.runtime, event)
+        except UnknownJobError as error:
+            raise UnknownEventError(str(error)) from None
         if message is None:
             raise UnknownEventError(
                 'The event is not an SQS batch, a {"job": NAME, "data": {...}} object, '
-                "or a scheduled event from Scheduler or a rule."
+                "or an event from Scheduler or EventBridge."
             )
         # Lambda keeps the request id when it retries an asynchronous invocation.
         request = getattr(context, "aws_request_id", None)
@@ -92,7 +96,9 @@ class Handler:
         name, queues = arn.rpartition(":")[2], self.runtime.registry.queues
         fifo = name.endswith(".fifo")
         by_url = [
-            q for q in queues.values() if os.environ.get(q.variable(), "").endswith(f"/{name}")
+            q
+            for q in queues.values()
+            if q.arn == arn or os.environ.get(q.variable(), "").endswith(f"/{name}")
         ]
         queue = by_url[0] if by_url else queues.get(name.removesuffix(".fifo"))
         certain = queue is not None or len(queues) == 1

@@ -26,6 +26,7 @@ from joblane.job import Job
 
 if TYPE_CHECKING:
     from joblane.decorator import JobDecorator
+    from joblane.execution.holding import Hold
     from joblane.execution.results.channels import Channel
     from joblane.execution.results.groups import Group
 
@@ -120,6 +121,13 @@ class Router:
         self, jobs: Iterable[Prepared] | str, data: Iterable[Mapping[str, Any]] = ()
     ) -> list[Handle[Any]]:
         return await in_thread(self.enqueue_many, jobs, data)
+
+    def hold(self) -> Hold:
+        """Return a block, for `with` or `async with`, whose enqueues are sent only if it ends
+        without an exception. Put it around a transaction."""
+        from joblane.execution.holding import Hold
+
+        return Hold(self.runtime)
 
     def handle(self, id: str, job: str | None = None) -> Handle[Any]:
         """Find a tracked job by its id. `job` tells apart jobs that share a key."""

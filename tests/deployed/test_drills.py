@@ -4,7 +4,7 @@ import pytest
 
 from support.emulators import eventually
 from support.projects import example
-from support.stacks import deployed
+from support.stacks import deployed, lint
 
 pytestmark = pytest.mark.deployed
 
@@ -31,6 +31,18 @@ APP = """
     def charge(ctx: Context):
         time.sleep(0.5)
         ctx.logger.info("charged")
+
+    @router.job(on=[EventBridge("drill"), Sns("News"), S3("Files")])
+    def hear(ctx: Context, key: str):
+        ctx.logger.info("heard", key=key)
+"""
+SOURCES = """
+    Resources:
+      News: {Type: "AWS::SNS::Topic"}
+      Files: {Type: "AWS::S3::Bucket"}
+    Outputs:
+      News: {Value: !Ref News}
+      Files: {Value: !Ref Files}
 """
 
 
@@ -38,6 +50,7 @@ APP = """
 def stack(tmp_path_factory):
     project = example(tmp_path_factory.mktemp("drill"))
     project.write("src/drill.py", APP)
+    project.write("infra/sources.yaml", SOURCES)
     project.env["JOBLANE_APP"] = "drill:router"
     with deployed(project, "drill") as stack:
         yield stack
@@ -77,6 +90,16 @@ def test_duplicates_run_once(stack):
     stack.produce("from drill import *\nfor _ in range(5): charge.options(key='c').enqueue()")
     eventually(lambda: stack.ids("skipped").count("c") == 4, 60, 0.5)
     assert len(stack.logs(message="charged")) == 1
+
+
+def test_events_of_other_services_reach_their_job(stack):
+    entry = {"Source": "drill", "DetailType": "Test", "Detail": '{"key": "bus"}'}
+    stack.client("events").put_events(Entries=[entry])
+    stack.client("sns").publish(TopicArn=stack.outputs["News"], Message='{"key": "topic"}')
+    stack.client("s3").put_object(Bucket=stack.outputs["Files"], Key="a b.txt", Body=b"")
+    eventually(lambda: len(stack.logs(message="heard")) == 3, 30, 0.5)
+    assert {line["key"] for line in stack.logs(message="heard")} == {"bus", "topic", "a b.txt"}
+    lint(stack.project.root)
 
 
 def test_the_generated_policies_cover_every_call(stack):

@@ -8,25 +8,9 @@ import pytest
 
 from support.emulators import TOOLS, environment, eventually, free_port, sam, serving
 from support.projects import example
-from support.stacks import deployed
+from support.stacks import deployed, lint
 
 pytestmark = pytest.mark.deployed
-
-TRANSLATE = """
-import json, sys
-from samtranslator.translator.transform import transform
-from samtranslator.yaml_helper import yaml_parse
-
-class Policies:
-    def load(self):
-        return {}
-
-template = yaml_parse(open("template.yaml").read())
-for resource in template["Resources"].values():
-    if "CodeUri" in resource.get("Properties", {}):
-        resource["Properties"]["CodeUri"] = "s3://bucket/key"
-json.dump(transform(template, {}, Policies()), open("translated.json", "w"))
-"""
 
 
 @pytest.fixture(scope="module")
@@ -36,14 +20,7 @@ def shop(tmp_path_factory):
 
 
 def test_the_translated_template_passes_cfn_lint(shop):
-    for command in (
-        [TOOLS / "lint/bin/python", "-c", TRANSLATE],
-        [TOOLS / "lint/bin/cfn-lint", "translated.json"],
-    ):
-        done = subprocess.run(
-            command, cwd=shop.project.root, env=environment(), capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
+    lint(shop.project.root)
 
 
 def test_the_artefact_has_working_bytecode_and_no_command_line_dependencies(shop):

@@ -1,6 +1,7 @@
 """Joblane as users get it: outside the checkout, from a wheel or a git URL."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.emulators import ROOT, environment
+from support.emulators import ROOT, TOOLS, environment, ministack, sam
 
 pytestmark = pytest.mark.deployed
 UV = Path(sys.executable).parent / "uv"
@@ -47,7 +48,7 @@ def origins(tmp_path_factory):
 
 
 def install(origin, folder, *more):
-    run(UV, "venv", "-q", "-p", sys.executable, "env", cwd=folder)
+    run(UV, "venv", "-q", "-p", TOOLS / "runtime/bin/python", "env", cwd=folder)
     run(UV, "pip", "install", "-q", "-p", "env", f"joblane[cli] @ {origin}", *more, cwd=folder)
     return folder / "env/bin"
 
@@ -58,3 +59,19 @@ def test_it_runs_a_job(origins, origin, project):
     joblane = install(origins[origin], project.root) / "joblane"
     said = run(joblane, "invoke", "Add", "--data", '{"a": 1, "b": 2}', cwd=project.root)
     assert json.loads(said)["output"] == 3
+
+
+def test_a_new_project_is_tested_built_and_deployed_with_no_edit(origins, tmp_path):
+    tools = install(origins["wheel"], tmp_path, "pytest")
+    run(tools / "joblane", "init", "hello", cwd=tmp_path)
+    root = tmp_path / "hello"
+    assert f"joblane @ {origins['wheel']}" in (root / "pyproject.toml").read_text()
+    assert "2 passed" in run(tools / "pytest", "-q", cwd=root)
+    with ministack() as endpoint:
+        sam("build", cwd=root, PATH=f"{tools}:{os.environ['PATH']}")
+        sam("deploy", cwd=root, endpoint=endpoint)
+        arguments = "enqueue", "Greet", "--data", '{"name": "Ada"}', "--follow"
+        said = run(
+            tools / "joblane", *arguments, cwd=root, endpoint=endpoint, JOBLANE_STACK="hello"
+        )
+    assert "finished  Greet" in said

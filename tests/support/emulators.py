@@ -93,12 +93,12 @@ def ministack(port=None, state=None):
             yield f"http://127.0.0.1:{port}"
 
 
-def sam(*arguments, cwd, endpoint=None):
+def sam(*arguments, cwd, endpoint=None, **more):
     """Run SAM CLI, and return what it printed."""
     with tempfile.TemporaryDirectory() as settings:
         checked = {"lastVersionCheck": time.time(), "telemetryEnabled": False}
         Path(settings, "metadata.json").write_text(json.dumps(checked))
-        env = environment(endpoint, __SAM_CLI_APP_DIR=settings, SAM_CLI_POLL_DELAY="0.5")
+        env = environment(endpoint, __SAM_CLI_APP_DIR=settings, SAM_CLI_POLL_DELAY="0.5", **more)
         done = subprocess.run(
             [TOOLS / "sam/bin/sam", *arguments], cwd=cwd, env=env, capture_output=True, text=True
         )

@@ -5,12 +5,13 @@ import fnmatch
 import http.client
 import json
 import re
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import boto3
 
-from support.emulators import ministack, sam
+from support.emulators import TOOLS, environment, ministack, sam
 from support.events import json_lines
 
 SERVICES = {"AmazonSQS": "sqs", "DynamoDB_20120810": "dynamodb"}
@@ -186,3 +187,30 @@ def deployed(project, name):
         stack = Stack(project, name, endpoint, proxy, calls)
         stack.deploy()
         yield stack
+
+
+TRANSLATE = """
+import json, sys
+from samtranslator.translator.transform import transform
+from samtranslator.yaml_helper import yaml_parse
+
+class Policies:
+    def load(self):
+        return {}
+
+template = yaml_parse(open("template.yaml").read())
+for resource in template["Resources"].values():
+    if "CodeUri" in resource.get("Properties", {}):
+        resource["Properties"]["CodeUri"] = "s3://bucket/key"
+json.dump(transform(template, {}, Policies()), open("translated.json", "w"))
+"""
+
+
+def lint(root):
+    """Lint the template as SAM translates it, since `sam validate` misses much."""
+    for command in (
+        [TOOLS / "lint/bin/python", "-c", TRANSLATE],
+        [TOOLS / "lint/bin/cfn-lint", "translated.json"],
+    ):
+        done = subprocess.run(command, cwd=root, env=environment(), capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr

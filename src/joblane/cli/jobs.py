@@ -68,7 +68,7 @@ def event(project: Project, job: str, data: Any, headers: Headers, output: Path 
     """Print a job's SQS event, for `sam local invoke -e`."""
     from joblane.infra.events import sqs_event
 
-    made = sqs_event([project.router.prepare(job, data, headers=dict(headers))])
+    made = sqs_event(project.router.prepare(job, data, headers=dict(headers)))
     if output is None:
         print_json(made)
         return

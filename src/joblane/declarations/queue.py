@@ -22,6 +22,7 @@ LONGEST_DELAY = 366 * DAY
 #: Outlasts a stay in the queue and then one in the dead-letter queue.
 REMEMBERED = 2 * RETENTION + 2 * DAY
 
+_ARN = r"arn:[\w-]+:sqs:[\w-]+:\d{12}:[\w-]{1,80}"
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,39}")
 
 
@@ -30,6 +31,9 @@ class Queue:
 
     `timeout` is the function's, and `memory` is in MB. `concurrency` is jobs at once in one
     process, and `max_instances` is processes at once. A `worker_only` queue has no function.
+
+    `arn` adopts an existing queue. A message that is not in Joblane's format goes to the job
+    named in its attribute `job_attribute` or its field `job_field`, or else to `default_job`.
     """
 
     def __init__(
@@ -44,9 +48,17 @@ class Queue:
         max_instances: int | None = None,
         memory: int | None = None,
         worker_only: bool = False,
+        arn: str | None = None,
+        default_job: str | None = None,
+        job_field: str | None = None,
+        job_attribute: str | None = None,
     ) -> None:
         self.name = name
-        self.fifo = fifo
+        self.fifo = fifo = fifo or str(arn).endswith(".fifo")
+        self.arn = arn
+        self.default_job = default_job
+        self.job_field = job_field
+        self.job_attribute = job_attribute
         self.worker_only = worker_only
         try:
             if not isinstance(name, str) or not _NAME.fullmatch(name):
@@ -54,6 +66,8 @@ class Queue:
                     "a name is a letter and up to 39 more letters, digits, - or _ "
                     "(for a FIFO queue pass fifo=True, with no suffix)"
                 )
+            if arn is not None and not re.fullmatch(_ARN + r"\.fifo" * fifo, arn):
+                raise ValueError(f"arn is not that of {'a FIFO' if fifo else 'an SQS'} queue")
             self.timeout = math.ceil(seconds(timeout, "timeout", 1, 1800))
             self.concurrency = count(concurrency, "concurrency", 1, 1000)
             self.batch_size = count(batch_size, "batch_size", 1, 10 if fifo else 10_000)

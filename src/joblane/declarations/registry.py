@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from joblane.declarations.errors import DeclarationError, UnknownJobError, suggest
 from joblane.declarations.queue import Queue
 from joblane.declarations.spec import JobSpec
+from joblane.declarations.triggers import S3, Sns, Trigger
 
 EVENTS = (
     "taken",
@@ -41,6 +42,9 @@ class Registry:
         #: Jobs by name and by alias.
         self.names: dict[str, JobSpec] = {}
         self.queues: dict[str, Queue] = {}
+        self.triggers: list[tuple[Trigger, JobSpec]] = []
+        #: The queues that take plain JSON or text.
+        self.plain: set[str] = set()
         self.middleware: list[Hook] = []
         self.listeners: list[Hook] = []
         self._parents: list[Registry] = []
@@ -77,6 +81,8 @@ class Registry:
                     f"the name {name!r} is already taken by "
                     f"{other.target.__module__}.{other.target.__qualname__}; give one another name="
                 )
+        if spec.triggers and spec.name not in self.jobs:
+            self._bind(spec)
         spec.settings = self.settings.get(spec.name, spec.settings)
         self.jobs[spec.name] = spec
         self.names.update(dict.fromkeys((spec.name, *spec.aliases), spec))
@@ -109,6 +115,21 @@ class Registry:
             self.add_hook(hook)
         other._parents.append(self)
 
+    def _bind(self, spec: JobSpec) -> None:
+        for trigger in spec.triggers:
+            if isinstance(trigger, S3) and self.queues[spec.queue].fifo:
+                raise spec.error("S3 cannot notify a FIFO queue; use a standard one")
+            for other, rival in self.triggers:
+                alike: Any = other if type(other) is type(trigger) else None
+                if alike and rival.queue == spec.queue and trigger.overlaps(alike):
+                    raise spec.error(
+                        f"job {rival.name!r} takes the same events on queue {spec.queue!r}; "
+                        "put one of them on another queue"
+                    )
+            self.triggers.append((trigger, spec))
+            if isinstance(trigger, Sns) and trigger.raw:
+                self.plain.add(spec.queue)
+
     def _adopt(self, spec: JobSpec, queue: Queue) -> None:
         self.queues.setdefault(queue.name, queue)
         self.add(spec)
@@ -122,3 +143,5 @@ class Registry:
                     "Declare it once and share the object, or rename one."
                 )
         self.queues[queue.name] = queue
+        if queue.default_job or queue.job_field or queue.job_attribute:
+            self.plain.add(queue.name)

@@ -72,6 +72,14 @@ class Signature:
         self._output = Codec({"output": self.output_type}, ["output"]) if self._typed else None
 
     @property
+    def takes_text(self) -> bool:
+        """Whether one string parameter takes the whole of `data`."""
+        return any(
+            Place(False, None) in places and get_args(self.types[name])[0] is str
+            for name, places in self.places.items()
+        )
+
+    @property
     def _typed(self) -> bool:
         return self.output_type not in (Any, type(None))
 

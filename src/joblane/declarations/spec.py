@@ -14,6 +14,7 @@ from joblane.declarations.message import Message
 from joblane.declarations.retry import DEFAULT_RETRY, ExceptionTypes, Retry
 from joblane.declarations.schedule import Schedule, Timetable
 from joblane.declarations.signature import Signature
+from joblane.declarations.triggers import Trigger
 from joblane.declarations.values import Duration, exception_types, seconds
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:/-]{0,127}")
@@ -31,6 +32,7 @@ class JobOptions(TypedDict, total=False):
     overlap: Literal["skip", "allow"]
     limit: Limit | None
     track: bool
+    on: Trigger | Sequence[Trigger] | None
     shutdown_on: ExceptionTypes
 
 
@@ -125,7 +127,14 @@ class JobSpec:
         if self.overlap not in ("skip", "allow"):
             raise ValueError(f"overlap is 'skip' or 'allow', not {self.overlap!r}")
         self.shutdown_on = exception_types(options.get("shutdown_on", ()), "shutdown_on")
-        given = options.get("schedule") or ()
-        several = isinstance(given, list | tuple) and not isinstance(given, Schedule)
-        schedules: Any = given if several else [given]
+        self.triggers: list[Trigger] = _one_or_more(options.get("on"))
+        for trigger in self.triggers:
+            if not isinstance(trigger, Trigger):
+                raise ValueError("on takes EventBridge(...), Sns(...) or S3(...), or a list")
+            trigger.check()
+        schedules = _one_or_more(options.get("schedule"))
         self.timetables = [Timetable(each, number) for number, each in enumerate(schedules, 1)]
+
+
+def _one_or_more(given: Any) -> list[Any]:
+    return list(given) if type(given) in (list, tuple) else [] if given is None else [given]

@@ -13,6 +13,10 @@ from joblane.execution.run import Run
 def admit(run: Run) -> Outcome | None:
     """Return None to let the job run, or else what becomes of it."""
     spec = run.spec
+    if run.parts:
+        from joblane.execution.foreign import split
+
+        return split(run)
     if not run.source:
         run.state = run.message.get("state")
     elif refusal := attempts.count(run):

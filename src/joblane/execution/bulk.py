@@ -11,7 +11,15 @@ from joblane.declarations.errors import ConfigurationError, InvalidDataError
 from joblane.declarations.queue import MAX_BYTES, MAX_ENTRIES
 from joblane.execution.handle import Handle
 from joblane.execution.ports import Address, Rejection
-from joblane.execution.producer import EnqueueError, Prepared, Unsent, announce, deliver, handle_of
+from joblane.execution.producer import (
+    EnqueueError,
+    Prepared,
+    Unsent,
+    announce,
+    deliver,
+    handle_of,
+    held,
+)
 from joblane.execution.runtime import Runtime
 from joblane.execution.threads import spawn
 
@@ -28,6 +36,10 @@ def send_many(
     runtime: Runtime, items: Iterable[T], prepare: Callable[[T], Prepared]
 ) -> list[Handle[Any]]:
     """Send every item that can be sent. Raise `EnqueueError` unless that is all of them."""
+    if (waiting := held(runtime)) is not None:
+        jobs = list(map(prepare, items))
+        waiting += jobs
+        return [handle_of(runtime, job) for job in jobs]
     sender = _Sender(runtime)
     cause: Exception | None = None
     note = ""

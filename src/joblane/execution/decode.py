@@ -8,10 +8,10 @@ from joblane.declarations.errors import (
     HopLimitError,
     InvalidMessageError,
     JoblaneError,
-    NewerMessageError,
 )
 from joblane.declarations.message import SCHEDULED_TIME, Message, digest, parse_time
 from joblane.declarations.message import decode as decode_body
+from joblane.declarations.queue import MAX_BYTES
 from joblane.execution.outcome import Outcome, deferred
 from joblane.execution.ports import Address, Record
 from joblane.execution.run import Run
@@ -26,23 +26,32 @@ def decode(runtime: Runtime, source: Address | None, record: Record) -> Run:
     run.id = record["messageId"]
     try:
         _route(run, _read(run))
-    except NewerMessageError as error:
-        run.problem = error
     except (InvalidMessageError, HopLimitError) as error:
         run.outcome = Outcome("dead", error=error)
+    except Exception as error:
+        run.problem = error  # Such as a later format, or an event that no job is bound to yet.
     return run
 
 
 def _read(run: Run) -> Message:
-    body = run.record.get("body") or ""
+    body, registry = run.record.get("body") or "", run.runtime.registry
     try:
-        return decode_body(body)
+        message = decode_body(body)
     except InvalidMessageError:
-        from joblane.execution.foreign import read_foreign
-
-        if message := read_foreign(run, body):
-            return message
+        if len(body) <= MAX_BYTES and (foreign := _read_foreign(run, body)):
+            return foreign
         raise
+    if registry.plain and run.source and run.source.queue.name in registry.plain:
+        # Another system's JSON may happen to have a field called "job".
+        ours = "data" in message and ("v" in message or message["job"] in registry.names)
+        return message if ours else _read_foreign(run, body) or message
+    return message
+
+
+def _read_foreign(run: Run, body: str) -> Message | None:
+    from joblane.execution.foreign import read_body
+
+    return read_body(run, body)
 
 
 def _route(run: Run, message: Message) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from joblane.declarations.errors import BackendError, InvalidDataError, JoblaneError
@@ -29,6 +30,22 @@ class Prepared(NamedTuple):
 
     def __repr__(self) -> str:
         return f"Prepared({self.message['job']!r}, {self.message['id']!r})"
+
+
+class Held:
+    """The jobs that a `router.hold()` block is keeping back, or None once it has ended."""
+
+    def __init__(self, runtime: Runtime, jobs: list[Prepared] | None) -> None:
+        self.runtime = runtime
+        self.jobs = jobs
+
+
+holding: ContextVar[Held | None] = ContextVar("holding", default=None)
+
+
+def held(runtime: Runtime) -> list[Prepared] | None:
+    block = holding.get()
+    return block.jobs if block and block.runtime is runtime else None
 
 
 class Unsent(NamedTuple):
@@ -146,6 +163,9 @@ def pack(
 
 
 def send(runtime: Runtime, job: Prepared) -> Handle[Any]:
+    if (waiting := held(runtime)) is not None:
+        waiting.append(job)
+        return handle_of(runtime, job)
     try:
         announce(runtime, job)
         deliver_one(runtime, job.to, job.outgoing)

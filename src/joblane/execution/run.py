@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from math import inf
@@ -44,6 +44,8 @@ class Run(Context, Stoppable):
     #: Why the job cannot be called, when a deploy may yet mend that.
     problem: Exception | None = None
     tick: float | None = None
+    #: The bodies to send in place of a message that holds several jobs.
+    parts: Sequence[str] = ()
 
     #: Whether a record, a channel, a successor or a group awaits its result.
     followed = False

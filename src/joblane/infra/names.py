@@ -18,8 +18,33 @@ def pascal(name: str) -> str:
     return "".join(part[:1].upper() + part[1:] for part in re.split(r"[^A-Za-z0-9]+", name))
 
 
+def numbered(job: str, part: str, number: int) -> str:
+    return f"{pascal(job)}{part}{number if number > 1 else ''}"
+
+
 def of(queue: Queue, part: str = "Queue") -> str:
     return pascal(queue.name) + part
+
+
+def queue_arn(queue: Queue) -> Any:
+    return queue.arn or arn(of(queue))
+
+
+def queue_url(queue: Queue) -> Any:
+    if not queue.arn:
+        return ref(of(queue))
+    *_, region, account, name = queue.arn.split(":")
+    return sub(f"https://sqs.{region}.${{AWS::URLSuffix}}/{account}/{name}")
+
+
+def queue_name(queue: Queue, dead: bool = False) -> Any:
+    if queue.arn and not dead:
+        return queue.arn.rpartition(":")[2]
+    return name_of(of(queue, "DeadQueue" if dead else "Queue"))
+
+
+def name_of(queue: str) -> dict[str, Any]:
+    return {"Fn::GetAtt": [queue, "QueueName"]}
 
 
 def ref(name: str) -> dict[str, Any]:

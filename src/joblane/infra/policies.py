@@ -37,7 +37,7 @@ def allow(actions: list[str], resource: Any, **more: Any) -> Statement:
 def producing(queues: Iterable[Queue]) -> list[Statement]:
     schedules = "arn:${AWS::Partition}:scheduler:${AWS::Region}:${AWS::AccountId}:schedule"
     return [
-        allow(["sqs:SendMessage", "sqs:GetQueueAttributes"], [arn(names.of(q)) for q in queues]),
+        allow(["sqs:SendMessage", "sqs:GetQueueAttributes"], [names.queue_arn(q) for q in queues]),
         allow(
             ["scheduler:CreateSchedule"], sub(f"{schedules}/${{{names.SCHEDULE_GROUP}}}/delay-*")
         ),
@@ -51,7 +51,7 @@ def producing(queues: Iterable[Queue]) -> list[Statement]:
 
 def consuming(queues: Iterable[Queue]) -> list[Statement]:
     return [
-        allow(CONSUME, [arn(names.of(queue)) for queue in queues]),
+        allow(CONSUME, [names.queue_arn(queue) for queue in queues]),
         allow(["sqs:SendMessage"], [arn(names.of(queue, "DeadQueue")) for queue in queues]),
         allow(STORE, arn(names.TABLE)),
     ]
@@ -62,7 +62,7 @@ def following() -> Statement:
 
 
 def answering(queues: Iterable[Queue]) -> list[Statement]:
-    waking = allow(["sqs:ChangeMessageVisibility"], [arn(names.of(queue)) for queue in queues])
+    waking = allow(["sqs:ChangeMessageVisibility"], [names.queue_arn(queue) for queue in queues])
     return [waking, _items(["handoff#*"]), reading_outputs()]
 
 

@@ -25,8 +25,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 class Project:
     """The nearest folder with a `pyproject.toml`, or else the current one."""
 
-    def __init__(self, app: str | None = None) -> None:
-        here = Path.cwd()
+    def __init__(self, app: str | None = None, start: Path | None = None) -> None:
+        self._start = here = start or Path.cwd()
         folders = (each for each in (here, *here.parents) if (each / "pyproject.toml").is_file())
         found = next(folders, None)
         self.root = found or here
@@ -49,8 +49,10 @@ class Project:
     @cached_property
     def module(self) -> ModuleType:
         name = self.app.partition(":")[0]
-        folders = dict.fromkeys((Path.cwd(), self.root, self.root / "src"))
-        sys.path[:0] = [str(folder) for folder in folders if folder.is_dir()]
+        folders = dict.fromkeys((self._start, self.root, self.root / "src"))
+        sys.path[:0] = [
+            str(folder) for folder in folders if folder.is_dir() and str(folder) not in sys.path
+        ]
         try:
             return importlib.import_module(name)
         except ModuleNotFoundError as error:

@@ -47,7 +47,9 @@ def synthesise(project: Project) -> list[Generated]:
     function |= {
         key: each for key, each in defaults.items() if key not in overlays.function_globals
     }
-    template = overlays.apply(Template(project.router.registry, function).document())
+    generated = Template(project.router.registry, function)
+    template = overlays.apply(generated.document())
+    generated.wiring.connect(template["Resources"])
     runtime, architecture = _platform(template, defaults | overlays.function_globals)
     # SAM adds a role for each function.
     kinds = [resource["Type"] for resource in template["Resources"].values()]

@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from joblane.backends.aws.settings import output_name
+from joblane.declarations import triggers
 from joblane.declarations.errors import DeclarationError, InvalidDataError
 from joblane.declarations.message import MAX_SCHEDULER_INPUT, SCHEDULED_TIME, encode, for_scheduler
 from joblane.declarations.queue import RETENTION, Queue
@@ -15,6 +16,7 @@ from joblane.declarations.spec import JobSpec
 from joblane.declarations.values import DAY, HOUR
 from joblane.infra import names, policies
 from joblane.infra.names import arn, ref
+from joblane.infra.wiring import Wiring
 
 BUNDLE = "infra/bundle"
 _KEPT = {"DeletionPolicy": "Retain", "UpdateReplacePolicy": "Retain"}
@@ -29,13 +31,17 @@ class Template:
         self._jobs = sorted(registry.jobs.values(), key=lambda spec: spec.name)
         self.resources: dict[str, Any] = {}
         self._variables = {
-            **{queue.variable(): ref(names.of(queue)) for queue in self._queues},
+            **{queue.variable(): names.queue_url(queue) for queue in self._queues},
             "JOBLANE_TABLE": ref(names.TABLE),
             "JOBLANE_SCHEDULER_GROUP": ref(names.SCHEDULE_GROUP),
             "JOBLANE_SCHEDULER_ROLE": arn(names.SCHEDULER_ROLE),
             "JOBLANE_SCHEDULER_DEAD": arn(names.UNDELIVERED),
         }
+        local = [on[0] for on, _ in registry.triggers if getattr(on, "in_stack", False)]
+        self._references = {triggers.variable(name): ref(name) for name in sorted(local)}
         for queue in self._queues:
+            if queue.default_job:
+                registry.find(queue.default_job)
             self._add_queue(queue)
             if not queue.worker_only:
                 self._add_function(queue)
@@ -44,6 +50,7 @@ class Template:
                 raise registry.find(name).error("it has settings, which only a class job takes")
         for spec in self._jobs:
             self._add_job(spec, registry.queues[spec.queue])
+        self.wiring = Wiring(self, registry)
         self._add_scheduler()
         self._add_shared()
 
@@ -97,12 +104,19 @@ class Template:
     def _add_queue(self, queue: Queue) -> None:
         live, dead = names.of(queue), names.of(queue, "DeadQueue")
         redrive = {"deadLetterTargetArn": arn(dead), "maxReceiveCount": queue.max_receives}
-        self._add_sqs(live, queue.fifo, VisibilityTimeout=queue.visibility, RedrivePolicy=redrive)
+        if not queue.arn:
+            self._add_sqs(
+                live, queue.fifo, VisibilityTimeout=queue.visibility, RedrivePolicy=redrive
+            )
         self._add_sqs(dead, queue.fifo)
-        self._add_alarm(names.of(queue, "DeadAlarm"), dead, f"Queue {queue.name} has dead letters")
+        self._add_alarm(
+            names.of(queue, "DeadAlarm"),
+            names.name_of(dead),
+            f"Queue {queue.name} has dead letters",
+        )
         self._add_alarm(
             names.of(queue, "BacklogAlarm"),
-            live,
+            names.queue_name(queue),
             f"A job has waited too long in queue {queue.name}",
             "ApproximateAgeOfOldestMessage",
             max(HOUR, 2 * queue.visibility),
@@ -114,6 +128,7 @@ class Template:
         variables = {
             **self._variables,
             queue.variable(dead=True): ref(names.of(queue, "DeadQueue")),
+            **self._references,
             "JOBLANE_PARTIAL_BATCH": "1",
             "POWERTOOLS_SERVICE_NAME": ref("AWS::StackName"),
         }
@@ -139,7 +154,7 @@ class Template:
         # Not a SAM event, which would grant the function access to every queue in the account.
         mapping = {
             "FunctionName": ref(function),
-            "EventSourceArn": arn(names.of(queue)),
+            "EventSourceArn": names.queue_arn(queue),
             "BatchSize": queue.batch_size,
             "FunctionResponseTypes": ["ReportBatchItemFailures"],
         }
@@ -161,9 +176,8 @@ class Template:
             if not table.expressions:
                 raise spec.error(f"Scheduler counts in whole minutes, and cannot run it {table}")
             for expression, suffix in zip(table.expressions, ("", "Weekdays"), strict=False):
-                number = table.number if table.number > 1 else ""
                 self.add(
-                    f"{names.pascal(spec.name)}Schedule{number}{suffix}",
+                    names.numbered(spec.name, "Schedule", table.number) + suffix,
                     "Scheduler::Schedule",
                     {
                         "Description": f"Runs {spec.name}",
@@ -178,7 +192,7 @@ class Template:
     def _add_scheduler(self) -> None:
         # Kept, since the group holds delayed jobs and the role sends them.
         self.add(names.SCHEDULE_GROUP, "Scheduler::ScheduleGroup", {}, **_KEPT)
-        targets = [arn(name) for name in (*map(names.of, self._queues), names.UNDELIVERED)]
+        targets = [*map(names.queue_arn, self._queues), arn(names.UNDELIVERED)]
         sending = policies.document(policies.allow(["sqs:SendMessage"], targets))
         role = {
             "AssumeRolePolicyDocument": policies.document(policies.scheduler_trust()),
@@ -186,7 +200,9 @@ class Template:
         }
         self.add(names.SCHEDULER_ROLE, "IAM::Role", role, **_KEPT)
         self._add_sqs(names.UNDELIVERED, fifo=False)
-        self._add_alarm("UndeliveredAlarm", names.UNDELIVERED, "A job could not reach its queue")
+        self._add_alarm(
+            "UndeliveredAlarm", names.name_of(names.UNDELIVERED), "A job could not reach its queue"
+        )
 
     def _add_shared(self) -> None:
         table = {
@@ -221,7 +237,7 @@ class Template:
     def _add_alarm(
         self,
         name: str,
-        queue: str,
+        queue: object,
         description: str,
         metric: str = "ApproximateNumberOfMessagesVisible",
         threshold: int = 0,
@@ -230,7 +246,7 @@ class Template:
             "AlarmDescription": description,
             "Namespace": "AWS/SQS",
             "MetricName": metric,
-            "Dimensions": [{"Name": "QueueName", "Value": {"Fn::GetAtt": [queue, "QueueName"]}}],
+            "Dimensions": [{"Name": "QueueName", "Value": queue}],
             "Statistic": "Maximum",
             "Period": 60,
             "EvaluationPeriods": 1,
@@ -250,7 +266,7 @@ def _target(spec: JobSpec, table: Timetable, queue: Queue) -> dict[str, Any]:
     if len(body.encode()) > MAX_SCHEDULER_INPUT:
         raise spec.error("its Schedule's data is over Scheduler's limit of 256 KB")
     return {
-        "Arn": arn(names.of(queue)),
+        "Arn": names.queue_arn(queue),
         "RoleArn": arn(names.SCHEDULER_ROLE),
         # The time is the last field, and goes in after the escaping.
         "Input": body.removesuffix('""}') + json.dumps(SCHEDULED_TIME) + "}",

@@ -19,13 +19,14 @@ from joblane.declarations.errors import InvalidMessageError, JoblaneError
 from joblane.declarations.message import Message, decode, encode, new_id
 from joblane.declarations.registry import Hook
 from joblane.declarations.values import Duration, count, seconds
-from joblane.execution import letters
-from joblane.execution.ports import Address, Record
+from joblane.execution import letters, producer
+from joblane.execution.ports import Address, Outgoing, Record
 from joblane.execution.run import Run, current
 from joblane.execution.stopping import Gone
 from joblane.execution.telemetry import Telemetry
 from joblane.execution.ticker import Ticker
 from joblane.handler import Handler
+from joblane.infra.events import Body, sqs_event
 from joblane.job import Job
 from joblane.router import Router
 from joblane.testing.clock import FakeClock
@@ -119,6 +120,16 @@ class Sandbox:
         self._deliver(source, [self._backend.hand_over(source, encode(message)[0])])
         return next(each for each in self.results[known:] if each.id == message["id"])
 
+    def send(
+        self, body: Body, queue: str = "default", attributes: Mapping[str, str] | None = None
+    ) -> None:
+        """Put a message in a queue as another system would: text, or JSON values."""
+        [record] = sqs_event(body, attributes=attributes)["Records"]
+        to = Address(self._registry.queue(queue))
+        group, dedup = ("default", new_id()) if to.queue.fifo else (None, None)
+        message = Outgoing(record["body"], 0, 0, group, dedup, record["messageAttributes"])
+        producer.deliver_one(self._runtime, to, message)
+
     def drain(self) -> list[Result]:
         """Run all that is due, and all that this makes due, without moving the clock."""
         known = len(self.results)
@@ -183,10 +194,13 @@ class Sandbox:
         return bool(records)
 
     def _deliver(self, source: Address, records: list[Record], again: bool = True) -> None:
+        held = producer.holding.set(None)  # The test's own hold is not its jobs'.
         try:
             batch = self._handler.run_records(records, source=source, concurrency=1)
         except _Killed:
             return
+        finally:
+            producer.holding.reset(held)
         batch.delete_acknowledged()
         finished = []
         for run in batch.runs:

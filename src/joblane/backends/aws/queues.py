@@ -38,7 +38,8 @@ class AwsBackend:
 
     def url(self, address: Address) -> str:
         variable = address.queue.variable(address.dead)
-        if address.arn is None:
+        adopted = None if address.dead or self.settings.get(variable) else address.queue.arn
+        if (arn := address.arn or adopted) is None:
             url = self.settings.require(variable)
             if url.endswith(".fifo") != address.queue.fifo:
                 raise ConfigurationError(
@@ -46,11 +47,11 @@ class AwsBackend:
                 )
             return url
         # A receipt is good only at the queue that gave it.
-        *_, account, name = address.arn.split(":")
+        *_, region, account, name = arn.split(":")
         known = self.settings.get(variable)
         if known and known.endswith(f"/{name}"):
             return known
-        return f"{self.clients.client('sqs').meta.endpoint_url}/{account}/{name}"
+        return f"{self.clients.client('sqs', region).meta.endpoint_url}/{account}/{name}"
 
     def send(self, to: Address, messages: Sequence[Outgoing]) -> dict[int, Rejection]:
         url = self.url(to)

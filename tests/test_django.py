@@ -1,0 +1,77 @@
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.version_info < (3, 12), reason="Django 6 needs Python 3.12")
+
+SETTINGS = """
+    from joblane import Queue, Retry
+
+    INSTALLED_APPS = ["blog"]
+    DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "site.db"}}
+    OPTIONS = {"queues": [Queue("default"), Queue("mail")], "retry": Retry(attempts=2, backoff=0)}
+    TASKS = {"default": {"BACKEND": "joblane.django.JoblaneBackend", "OPTIONS": OPTIONS}}
+"""
+TASKS = """
+    from django.db import connection
+    from django.tasks import task
+
+    @task(takes_context=True)
+    def publish(context, post, draft=False):
+        fresh = connection.connection is None
+        connection.cursor().execute("SELECT 1")
+        assert context.attempt == 2
+        print("published", post, draft, fresh)
+
+    @task(queue_name="mail")
+    async def notify(to):
+        print("notified", to)
+"""
+
+
+@pytest.fixture
+def site(project):
+    project.write("settings.py", SETTINGS)
+    project.write("blog/__init__.py", "")
+    project.write("blog/tasks.py", TASKS)
+    project.write(
+        "app.py", "from joblane.django import setup\nrouter = setup()\nhandler = router.handler"
+    )
+    project.env["DJANGO_SETTINGS_MODULE"] = "settings"
+    return project
+
+
+def test_tasks_are_sent_on_commit_and_run_with_fresh_connections(site):
+    site.write(
+        "web.py",
+        """
+        import contextlib, django
+        django.setup()
+        from django.db import transaction
+        from blog.tasks import notify, publish
+
+        with contextlib.suppress(KeyError), transaction.atomic():
+            publish.enqueue("rolled back")
+            raise KeyError
+        with transaction.atomic():
+            assert publish.enqueue("kept", draft=True).status == "READY"
+        notify.enqueue("ada")
+        """,
+    )
+    site.python("web.py")
+    said = site.cli("dev", "--until-idle").stdout
+    assert "published kept True True" in said and "notified ada" in said and "rolled" not in said
+    assert "MailFunction" in site.template()["Resources"]
+
+
+def test_run_after_waits_in_the_sandbox(site):
+    done = site.script("""
+        from datetime import timedelta
+        from blog.tasks import notify
+        from joblane.testing import Sandbox
+
+        with Sandbox(router) as box:
+            notify.using(run_after=box.now + timedelta(days=2)).enqueue("ada")
+            print(len(box.advance(86_400)), len(box.advance(86_400)))
+    """)
+    assert done.stdout.split() == ["notified", "ada", "0", "1"]
