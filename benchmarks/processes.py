@@ -25,9 +25,9 @@ def verify_ran(what, result, jobs, times=1):
     verify(f"{what}, jobs by how often they ran", Counter(result["runs"]), {times: jobs})
 
 
-def run(*command, cwd=ROOT):
+def run(*command, cwd=ROOT, **variables):
     """Return what the command printed."""
-    return _run(command, environment(), cwd=cwd, stdout=subprocess.PIPE).stdout
+    return _run(command, environment(**variables), cwd=cwd, stdout=subprocess.PIPE).stdout
 
 
 def probe(name, *arguments, stdin="", artefact=None, endpoint=None, python=PYTHON, **variables):

@@ -26,6 +26,8 @@ WORK = {
     "a worker's backlog, embedded backend": (backlog, 10_000, True),
     "sandbox drain": (sandbox, 1000, False),
     "`joblane synth`, scheduled jobs": (commands.synth, 20, False),
+    "`joblane dead list`": (commands.dead_list, 1000, True),
+    "`joblane dead redrive`": (commands.dead_redrive, 1000, True),
 }
 
 
