@@ -1,5 +1,5 @@
 # Written by `joblane synth`. Change the router or infra/*.yaml, not this file.
-# Checksum: 65aeab1fe8e8abc0
+# Checksum: 1d45459bbeddc93c
 AWSTemplateFormatVersion: '2010-09-09'
 Transform:
   - AWS::Serverless-2016-10-31
@@ -33,40 +33,6 @@ Resources:
     Properties:
       MessageRetentionPeriod: 1209600
       SqsManagedSseEnabled: true
-  DefaultDeadAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: Queue default has dead letters
-      Namespace: AWS/SQS
-      MetricName: ApproximateNumberOfMessagesVisible
-      Dimensions:
-        - Name: QueueName
-          Value: {'Fn::GetAtt': [DefaultDeadQueue, QueueName]}
-      Statistic: Maximum
-      Period: 60
-      EvaluationPeriods: 1
-      Threshold: 0
-      ComparisonOperator: GreaterThanThreshold
-      TreatMissingData: notBreaching
-      AlarmActions:
-        - {Ref: AlarmTopic}
-  DefaultBacklogAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: A job has waited too long in queue default
-      Namespace: AWS/SQS
-      MetricName: ApproximateAgeOfOldestMessage
-      Dimensions:
-        - Name: QueueName
-          Value: {'Fn::GetAtt': [DefaultQueue, QueueName]}
-      Statistic: Maximum
-      Period: 60
-      EvaluationPeriods: 1
-      Threshold: 3600
-      ComparisonOperator: GreaterThanThreshold
-      TreatMissingData: notBreaching
-      AlarmActions:
-        - {Ref: AlarmTopic}
   DefaultFunction:
     Type: AWS::Serverless::Function
     Metadata:
@@ -172,40 +138,6 @@ Resources:
       ContentBasedDeduplication: true
       MessageRetentionPeriod: 1209600
       SqsManagedSseEnabled: true
-  OrdersDeadAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: Queue orders has dead letters
-      Namespace: AWS/SQS
-      MetricName: ApproximateNumberOfMessagesVisible
-      Dimensions:
-        - Name: QueueName
-          Value: {'Fn::GetAtt': [OrdersDeadQueue, QueueName]}
-      Statistic: Maximum
-      Period: 60
-      EvaluationPeriods: 1
-      Threshold: 0
-      ComparisonOperator: GreaterThanThreshold
-      TreatMissingData: notBreaching
-      AlarmActions:
-        - {Ref: AlarmTopic}
-  OrdersBacklogAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: A job has waited too long in queue orders
-      Namespace: AWS/SQS
-      MetricName: ApproximateAgeOfOldestMessage
-      Dimensions:
-        - Name: QueueName
-          Value: {'Fn::GetAtt': [OrdersQueue, QueueName]}
-      Statistic: Maximum
-      Period: 60
-      EvaluationPeriods: 1
-      Threshold: 3600
-      ComparisonOperator: GreaterThanThreshold
-      TreatMissingData: notBreaching
-      AlarmActions:
-        - {Ref: AlarmTopic}
   OrdersFunction:
     Type: AWS::Serverless::Function
     Metadata:
@@ -346,23 +278,6 @@ Resources:
     Properties:
       MessageRetentionPeriod: 1209600
       SqsManagedSseEnabled: true
-  UndeliveredAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: A job could not reach its queue
-      Namespace: AWS/SQS
-      MetricName: ApproximateNumberOfMessagesVisible
-      Dimensions:
-        - Name: QueueName
-          Value: {'Fn::GetAtt': [UndeliveredEvents, QueueName]}
-      Statistic: Maximum
-      Period: 60
-      EvaluationPeriods: 1
-      Threshold: 0
-      ComparisonOperator: GreaterThanThreshold
-      TreatMissingData: notBreaching
-      AlarmActions:
-        - {Ref: AlarmTopic}
   JobTable:
     Type: AWS::DynamoDB::Table
     DeletionPolicy: Retain
@@ -513,6 +428,125 @@ Resources:
       TopicArn: {Ref: AlarmTopic}
       Protocol: email
       Endpoint: {Ref: AlarmEmail}
+  UndeliveredAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A job did not reach its queue
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions:
+        - Name: QueueName
+          Value: {'Fn::GetAtt': [UndeliveredEvents, QueueName]}
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+  DefaultDeadAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Queue default has dead letters
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions:
+        - Name: QueueName
+          Value: {'Fn::GetAtt': [DefaultDeadQueue, QueueName]}
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+  DefaultBacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A job has waited too long in queue default
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions:
+        - Name: QueueName
+          Value: {'Fn::GetAtt': [DefaultQueue, QueueName]}
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      Threshold: 3600
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+  OrdersDeadAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Queue orders has dead letters
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions:
+        - Name: QueueName
+          Value: {'Fn::GetAtt': [OrdersDeadQueue, QueueName]}
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+  OrdersBacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A job has waited too long in queue orders
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions:
+        - Name: QueueName
+          Value: {'Fn::GetAtt': [OrdersQueue, QueueName]}
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      Threshold: 3600
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+  ExpireSessionsStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Scheduled job ExpireSessions has stopped running
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      Namespace: Joblane
+      MetricName: Duration
+      Dimensions:
+        - Name: service
+          Value: {Ref: 'AWS::StackName'}
+        - Name: job
+          Value: ExpireSessions
+      Statistic: SampleCount
+      Period: 300
+      EvaluationPeriods: 3
+      Threshold: 1
+      ComparisonOperator: LessThanThreshold
+      TreatMissingData: breaching
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardBody:
+        Fn::Sub: |
+          {"widgets": [
+            {"type": "metric", "width": 6, "height": 6, "properties": {"title": "Finished, by job", "region": "${AWS::Region}", "metrics": [[{"id": "e0", "expression": "SEARCH('{\"Joblane\",job,service} service=\"${AWS::StackName}\" MetricName=\"Finished\"', 'Sum', 60)"}]]}},
+            {"type": "metric", "width": 6, "height": 6, "properties": {"title": "Failures, by job", "region": "${AWS::Region}", "metrics": [[{"id": "e0", "expression": "SEARCH('{\"Joblane\",job,service} service=\"${AWS::StackName}\" MetricName=\"Retrying\"', 'Sum', 60)"}], [{"id": "e1", "expression": "SEARCH('{\"Joblane\",job,service} service=\"${AWS::StackName}\" MetricName=\"Dead\"', 'Sum', 60)"}], [{"id": "e2", "expression": "SEARCH('{\"Joblane\",job,service} service=\"${AWS::StackName}\" MetricName=\"Failed\"', 'Sum', 60)"}]]}},
+            {"type": "metric", "width": 6, "height": 6, "properties": {"title": "Duration, p95 in ms", "region": "${AWS::Region}", "metrics": [[{"id": "e0", "expression": "SEARCH('{\"Joblane\",job,service} service=\"${AWS::StackName}\" MetricName=\"Duration\"', 'p95', 60)"}]]}},
+            {"type": "metric", "width": 6, "height": 6, "properties": {"title": "Queue wait, p95 in ms", "region": "${AWS::Region}", "metrics": [[{"id": "e0", "expression": "SEARCH('{\"Joblane\",job,service} service=\"${AWS::StackName}\" MetricName=\"QueueWait\"', 'p95', 60)"}]]}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Backlog", "region": "${AWS::Region}", "metrics": [["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DefaultQueue.QueueName}", {"label": "default"}], ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${OrdersQueue.QueueName}", {"label": "orders"}]], "stat": "Maximum", "period": 60}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Oldest job, in seconds", "region": "${AWS::Region}", "metrics": [["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${DefaultQueue.QueueName}", {"label": "default"}], ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${OrdersQueue.QueueName}", {"label": "orders"}]], "stat": "Maximum", "period": 60}},
+            {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Dead letters", "region": "${AWS::Region}", "metrics": [["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DefaultDeadQueue.QueueName}", {"label": "default"}], ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${OrdersDeadQueue.QueueName}", {"label": "orders"}]], "stat": "Maximum", "period": 60}},
+            {"type": "log", "width": 24, "height": 6, "properties": {"title": "Recent errors", "region": "${AWS::Region}", "query": "SOURCE '${DefaultLogs}' | SOURCE '${OrdersLogs}' | filter ispresent(exception_name) | fields @timestamp, job, job_id, attempt, outcome, exception_name, error | sort @timestamp desc | limit 50", "view": "table"}}
+          ]}
 Outputs:
   JoblaneQueueDefault:
     Description: JOBLANE_QUEUE_DEFAULT

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -167,3 +168,19 @@ def test_check_fails_on_drift_and_a_hand_edit_is_not_overwritten(app):
     assert path.read_text() == edited
     app.cli("synth", "--force")
     app.cli("synth", "--check")
+
+
+def test_the_dashboard_and_the_alarms_for_stopped_schedules_follow_the_metrics(app):
+    resources = app.template()["Resources"]
+    body = resources["Dashboard"]["Properties"]["DashboardBody"]["Fn::Sub"]
+    titles = [widget["properties"]["title"] for widget in json.loads(body)["widgets"]]
+    assert {"Finished, by job", "Backlog", "Dead letters", "Recent errors"} <= set(titles)
+    assert set(re.findall(r"\$\{(\w+)[.}]", body)) <= set(resources)
+    alarm = resources["SumStoppedAlarm"]["Properties"]
+    assert (
+        alarm["Period"] * alarm["EvaluationPeriods"] > 2 * 300
+        and alarm["TreatMissingData"] == "breaching"
+    )
+    app.app(JOBS, ROUTER.replace("])", "], metrics=False)"))
+    resources = app.template()["Resources"]
+    assert "SumStoppedAlarm" not in resources and "by job" not in str(resources["Dashboard"])

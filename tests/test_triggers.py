@@ -145,7 +145,8 @@ def test_synth_wires_rules_subscriptions_buckets_and_adopted_queues(project):
     project.app(
         f"""
         buckets = [S3("Files", prefix="a b/"), S3("theirs")]
-        router.job("Job", on=[EventBridge("shop"), Sns({TOPIC!r}, raw=True), *buckets])(lambda: None)
+        topic = Sns({TOPIC!r}, raw=True)
+        router.job("Job", on=[EventBridge("shop"), topic, *buckets])(lambda: None)
         """,
         'Router([Queue("default"), Queue("old", arn="arn:aws:sqs:eu-west-1:123456789012:old")])',
     )

@@ -1,5 +1,7 @@
 """Hangs, crashes and duplicates on a deployed stack with short timeouts."""
 
+import json
+
 import pytest
 
 from support.emulators import eventually
@@ -31,6 +33,17 @@ APP = """
     def charge(ctx: Context):
         time.sleep(0.5)
         ctx.logger.info("charged")
+
+    @router.job
+    def bill(n: int):
+        if n % 3 == 0 and not os.environ.get("FIXED"):
+            raise Permanent(f"no tax rate for order {n}")
+        if n % 3 == 1:
+            raise Permanent(f"customer c{n}@example.com is closed")
+
+    @router.job(retry=Retry(attempts=1))
+    def ship(n: int):
+        raise ConnectionError("the warehouse is down")
 
     @router.job(on=[EventBridge("drill"), Sns("News"), S3("Files")])
     def hear(ctx: Context, key: str):
@@ -100,6 +113,51 @@ def test_events_of_other_services_reach_their_job(stack):
     eventually(lambda: len(stack.logs(message="heard")) == 3, 30, 0.5)
     assert {line["key"] for line in stack.logs(message="heard")} == {"bus", "topic", "a b.txt"}
     lint(stack.project.root)
+
+
+def test_the_runbook(stack):
+    cli = stack.project.cli
+    cli("dead", "delete", "--all", "--yes")
+    stack.produce("""
+from drill import *
+jobs = [bill, bill, ship]
+router.enqueue_many(jobs[n % 3].options(key=f"n{n}").prepare(n) for n in range(1000))
+""")
+
+    def dead():
+        return json.loads(cli("status", "--json").stdout)["queues"][0]["dead"]
+
+    eventually(lambda: dead() == 1000, 120, 1)
+    _, *causes = cli("dead", "list").stdout.splitlines()
+    assert [line.split()[:2] for line in causes] == [
+        ["bill", "334"],
+        ["bill", "333"],
+        ["ship", "333"],
+    ]
+    stack.project.write(
+        "infra/fix.yaml", "Globals: {Function: {Environment: {Variables: {FIXED: '1'}}}}"
+    )
+    stack.deploy()
+    redrive = "dead", "redrive", "--job", "bill", "--error", "tax rate", "--yes"
+    with stack.project.running("-m", "joblane", *redrive, "--rate", "50") as first:
+        eventually(lambda: dead() < 850)
+        first.kill()
+    assert dead() > 666
+    cli(*redrive)
+    fixed = {f"n{n}" for n in range(0, 1000, 3)}
+    eventually(lambda: fixed <= set(stack.ids("finished")), 60, 1)
+    left = sorted(letter["id"] for letter in json.loads(cli("dead", "list", "--json").stdout))
+    assert left == sorted({f"n{n}" for n in range(1000)} - fixed)
+
+
+def test_check_reads_the_live_resources(stack):
+    findings = json.loads(stack.project.cli("check", "--json").stdout)
+    assert [each for each in findings if each["level"] == "error"] == []
+    url = stack.outputs["JoblaneQueueDefault"]
+    stack.client("sqs").set_queue_attributes(QueueUrl=url, Attributes={"VisibilityTimeout": "1"})
+    assert "VisibilityTimeout to at least 12" in stack.project.cli("check", code=1).stdout
+    said = stack.project.cli("status", "--stack", "nope", code=1).stderr
+    assert said.count("\n") == 1 and "does not exist" in said
 
 
 def test_the_generated_policies_cover_every_call(stack):

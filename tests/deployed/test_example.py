@@ -133,6 +133,20 @@ job.options(delay=86_400).enqueue(to="<aws.scheduler.execution-id>")
     assert schedule["ActionAfterCompletion"] == "DELETE" and "<" not in schedule["Target"]["Input"]
 
 
+def test_check_finds_the_live_schedule_and_a_fifo_group_of_letters_is_reached_whole(shop):
+    assert "schedule" not in shop.project.cli("check").stdout
+    for n in range(25):
+        shop.client("sqs").send_message(
+            QueueUrl=shop.outputs["JoblaneDeadOrders"],
+            MessageBody=json.dumps({"job": "UpdateOrder", "id": str(n)}),
+            MessageGroupId="A",
+        )
+    listing = "dead", "list", "--json", "--queue", "orders"
+    assert "15 letters" in shop.project.cli(*listing, code=3).stderr
+    found = json.loads(shop.project.cli(*listing, "--rotate").stdout)
+    assert [letter["id"] for letter in found] == [str(n) for n in range(25)]
+
+
 def test_a_second_stack_fits_beside_the_first(shop):
     sam(
         "deploy",

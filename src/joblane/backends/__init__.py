@@ -26,12 +26,20 @@ class FromEnvironment:
         return backend
 
 
+def is_named() -> bool:
+    return bool(os.environ.get("JOBLANE_LOCAL") or _aws_settings())
+
+
+def _aws_settings() -> list[str]:
+    return [value for name, value in os.environ.items() if value and name.startswith(_AWS)]
+
+
 def _choose() -> Backend | None:
     if path := os.environ.get("JOBLANE_LOCAL"):
         from joblane.backends.embedded import EmbeddedBackend
 
         return EmbeddedBackend(path)
-    named = [value for name, value in os.environ.items() if value and name.startswith(_AWS)]
+    named = _aws_settings()
     real = os.environ.get("JOBLANE_STACK") or any(value.startswith("http") for value in named)
     if os.environ.get("AWS_SAM_LOCAL") and not real:
         from joblane.backends.rehearsal import RehearsalBackend

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from joblane.cli import options
+from joblane.cli.target import with_target
 from joblane.cli.terminal import clean, print_json, print_table, span, text_telemetry
 from joblane.declarations.message import format_time, new_id
 from joblane.declarations.schedule import Timetable
@@ -87,7 +88,7 @@ def event(project: Project, job: str, data: Any, headers: Headers, output: Path 
 @click.option("--group", help="The FIFO or fair-queue group.")
 @click.option("--follow", is_flag=True, help="Show its progress until it and its successors end.")
 @options.as_json
-@options.with_project
+@with_target
 def enqueue(
     project: Project,
     job: str,

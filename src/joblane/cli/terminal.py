@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import logging
 import re
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import click
@@ -52,7 +53,32 @@ def console(stderr: bool = False) -> Any:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    console().print(table(columns, rows))
+    screen = console()
+    with screen.capture() as captured:
+        screen.print(table(columns, rows))
+    click.echo(re.sub(r" +\n", "\n", captured.get()), nl=False)
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield a function that shows `done` of `total` on a terminal. A total of 0 hides the bar."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress
+
+    columns = label, BarColumn(), MofNCompleteColumn()
+    bar = Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task(label)
+
+    def show(done: int, total: int) -> None:
+        bar.update(task, completed=done, total=total)
+        bar.start() if total else bar.stop()
+
+    try:
+        yield show
+    finally:
+        bar.stop()
 
 
 def span(seconds: float) -> str:

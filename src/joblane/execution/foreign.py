@@ -13,7 +13,7 @@ from joblane.declarations.message import Message, digest, format_time
 from joblane.declarations.queue import MAX_ENTRIES, Queue
 from joblane.declarations.registry import Registry
 from joblane.declarations.triggers import S3, EventBridge, Sns
-from joblane.execution import producer
+from joblane.execution import letters, producer
 from joblane.execution.outcome import Outcome, skipped
 from joblane.execution.ports import Outgoing
 from joblane.execution.run import Run
@@ -32,6 +32,7 @@ def read_body(run: Run, body: str) -> Message | None:
     queue, registry, event = run.source and run.source.queue, run.runtime.registry, _parse(body)
     if queue is None:
         return None
+    run.id = letters.redrive_note(run.record)[1] or run.id
     match event:
         case {"Service": "Amazon S3", "Event": "s3:TestEvent"}:
             run.outcome = skipped("it is S3's test event")
@@ -132,6 +133,7 @@ def _read_plain(run: Run, queue: Queue, body: str, event: Any) -> Message | None
     headers = {
         name: attribute.get("stringValue") or attribute.get("binaryValue")
         for name, attribute in (run.record.get("messageAttributes") or {}).items()
+        if name != letters.REDRIVE
     }
     named = event if queue.job_field else None
     for key in (queue.job_field or "").split("."):

@@ -12,6 +12,7 @@ from joblane.execution.items import Cell
 from joblane.execution.outcome import CANCELLED, Outcome, deferred, skipped
 from joblane.execution.ports import Value
 from joblane.execution.run import Run
+from joblane.execution.runtime import Runtime
 
 #: Where no invocation bounds a job, its leases last this long and are renewed.
 RENEWED = 30
@@ -107,7 +108,7 @@ class Turn(Lease):
     """Held while a tick runs or snoozes. It also notes when the last run began."""
 
     def __init__(self, run: Run, first: bool) -> None:
-        super().__init__(run, f"turn#{run.name}#{digest(run.data)}")
+        super().__init__(run, _turn(run.name, run.data))
         self.owner = run.id  # `Once` already keeps two deliveries of this tick apart.
         self._first = first
 
@@ -123,7 +124,11 @@ class Turn(Lease):
             )
         elif self._first and value.get("began", -inf) >= run.tick and self._superseded(now):
             self.refusal = skipped("a run since this tick has covered it, and a later tick is due")
-        return None if self.refusal else {"owner": self.owner, "until": self.until(), "began": now}
+        return (
+            None
+            if self.refusal
+            else {"owner": self.owner, "until": self.until(), "began": now, "tick": run.tick}
+        )
 
     def give_up(self) -> None:
         run = self.run
@@ -141,6 +146,17 @@ class Turn(Lease):
         number = run.message.get("schedule") or 0
         own = later[number - 1 : number] if 0 < number <= len(later) else later
         return not own or any(tick is not None and tick <= now for tick in own)
+
+
+def last_turn(runtime: Runtime, job: str, data: object) -> Value:
+    """Return when the last run of a job's schedule `began`, and its `tick`, or nothing."""
+    store = runtime.optional_store
+    item = store and store.get((_turn(job, data), "-"))
+    return item.value if item else {}
+
+
+def _turn(job: str, data: object) -> str:
+    return f"turn#{job}#{digest(data or {})}"
 
 
 def take_once(run: Run) -> Outcome | None:

@@ -13,6 +13,8 @@ from joblane.execution.failure import Failure
 from joblane.execution.ports import Attributes, Outgoing, Record
 
 PREFIX = "joblane."
+#: Set by a redrive to its own id and the job's. It travels on like a producer's attribute.
+REDRIVE = "joblane-redrive"
 _PACKED = f"{PREFIX}attributes"
 REFUSED_BY_SQS = "[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
@@ -72,6 +74,12 @@ def own_attributes(record: Record) -> Attributes:
         if attribute.get(field) and not name.startswith(PREFIX):
             own[name] = {"dataType": kind, field: attribute[field]}
     return own
+
+
+def redrive_note(record: Record) -> tuple[str, str]:
+    text = own_attributes(record).get(REDRIVE, {}).get("stringValue", "")
+    sweep, _, id = text.partition(" ")
+    return sweep, id
 
 
 def size_of(attributes: Attributes) -> int:

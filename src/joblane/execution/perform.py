@@ -8,6 +8,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from joblane.declarations.errors import InvalidDataError, InvalidOutputError, JoblaneError
+from joblane.execution import tracing
 from joblane.execution.run import Run, current
 
 _LAZY = (GeneratorType, AsyncGeneratorType)
@@ -23,6 +24,13 @@ class Unfit(Exception):
 def perform(run: Run) -> Any:
     if run.problem:
         raise run.problem
+    if not tracing.is_on():
+        return _validated(run)
+    with tracing.span(run):
+        return _validated(run)
+
+
+def _validated(run: Run) -> Any:
     assert run.spec
     current.set(run)
     signature, message = run.spec.signature, run.message

@@ -58,6 +58,8 @@ class Outgoing(NamedTuple):
     group: str | None = None
     dedup: str | None = None
     attributes: Attributes | None = None
+    #: An X-Ray trace header.
+    trace: str | None = None
 
 
 class Rejection(NamedTuple):
@@ -125,6 +127,9 @@ class Backend(Protocol):
         """Set each receipt's visibility timeout."""
 
     def depth(self, of: Address) -> Depth: ...
+
+    def oldest_age(self, of: Address) -> float | None:
+        """Return the seconds for which the oldest message has been there, if that is known."""
 
     def visibility(self, of: Address) -> int:
         """Return the queue's own visibility timeout."""

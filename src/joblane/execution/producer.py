@@ -11,6 +11,7 @@ from joblane.declarations.errors import BackendError, InvalidDataError, JoblaneE
 from joblane.declarations.message import Message, digest, encode, new_id
 from joblane.declarations.queue import MAX_DELAY, Queue
 from joblane.declarations.spec import JobSpec
+from joblane.execution import tracing
 from joblane.execution.handle import Handle
 from joblane.execution.options import Options, channel_name, delay_of
 from joblane.execution.ports import Address, Outgoing, Rejection
@@ -111,7 +112,9 @@ def prepare(
         message["track"] = True
     if options:
         _add_followers(runtime, message, options)
-    if parent := current.get():
+    if trace := tracing.outgoing(parent := current.get()):
+        message["trace"] = trace
+    if parent:
         message["hops"] = (parent.message.get("hops") or 0) + 1
     return pack(runtime, Address(queue), message, delay, options.get("group"))
 
@@ -159,7 +162,8 @@ def pack(
     except ValueError:
         problem = "it is nested too deeply or holds text that is not Unicode"
         raise InvalidDataError(f"Invalid data for job {message['job']!r}: {problem}.") from None
-    return Prepared(to, message, Outgoing(body, size, delay, group, dedup))
+    xray = (message.get("trace") or {}).get("xray")
+    return Prepared(to, message, Outgoing(body, size, delay, group, dedup, None, xray))
 
 
 def send(runtime: Runtime, job: Prepared) -> Handle[Any]:

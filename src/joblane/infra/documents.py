@@ -102,7 +102,8 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _mapping(dumper: _Dumper, value: dict[str, Any]) -> yaml.Node:
-    return dumper.represent_mapping("tag:yaml.org,2002:map", value, is_intrinsic(value))
+    short = is_intrinsic(value) and "\\n" not in str(value)
+    return dumper.represent_mapping("tag:yaml.org,2002:map", value, short)
 
 
 def _text(dumper: _Dumper, value: str) -> yaml.Node:

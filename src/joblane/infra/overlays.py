@@ -37,15 +37,18 @@ class Overlays:
         for overlay in self._files.values():
             merge(self.function_globals, overlay.get("Globals", {}).get("Function") or {})
 
+    @property
+    def variables(self) -> dict[str, Any]:
+        return (self.function_globals.get("Environment") or {}).get("Variables") or {}
+
     def apply(self, template: dict[str, Any]) -> dict[str, Any]:
         resources = template["Resources"]
         functions = [r for r in resources.values() if r["Type"] == "AWS::Serverless::Function"]
         # SAM has no global policies, and lets a function's own variables win over global ones.
-        shared = {"Policies": _listed(self.function_globals.get("Policies", []))}
-        wanted = (self.function_globals.get("Environment") or {}).get("Variables") or {}
+        shared = {"Policies": listed(self.function_globals.get("Policies", []))}
         for function in functions:
             merge(function["Properties"], shared)
-            function["Properties"]["Environment"]["Variables"].update(wanted)
+            function["Properties"]["Environment"]["Variables"].update(self.variables)
         for name, overlay in self._files.items():
             _check_resources(name, overlay.get("Resources", {}), resources)
             merge(template, overlay)
@@ -63,7 +66,7 @@ def merge(base: dict[str, Any], overlay: dict[str, Any]) -> None:
             base[key] = old if _is_mapping(old) else {}
             merge(base[key], value)
         elif isinstance(old, list) and key not in _REPLACED:
-            base[key] = old + [each for each in _listed(value) if each not in old]
+            base[key] = old + [each for each in listed(value) if each not in old]
         elif value is not None:
             base[key] = value
 
@@ -72,7 +75,7 @@ def _is_mapping(value: Any) -> bool:
     return isinstance(value, dict) and not documents.is_intrinsic(value)
 
 
-def _listed(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 

@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from joblane.declarations.errors import DeclarationError
+from joblane.execution.telemetry import NAMESPACE
 from joblane.infra import bundle, documents
+from joblane.infra.monitoring import Metrics
+from joblane.infra.names import ref
 from joblane.infra.overlays import Overlays
 from joblane.infra.project import Project
 from joblane.infra.template import BUNDLE, Template
@@ -47,7 +50,7 @@ def synthesise(project: Project) -> list[Generated]:
     function |= {
         key: each for key, each in defaults.items() if key not in overlays.function_globals
     }
-    generated = Template(project.router.registry, function)
+    generated = Template(project.router.registry, function, _metrics(project, overlays.variables))
     template = overlays.apply(generated.document())
     generated.wiring.connect(template["Resources"])
     runtime, architecture = _platform(template, defaults | overlays.function_globals)
@@ -63,6 +66,14 @@ def synthesise(project: Project) -> list[Generated]:
         Generated(project.root / "template.yaml", _signed(documents.write(template))),
         Generated(project.root / BUNDLE / "Makefile", _signed(makefile)),
     ]
+
+
+def _metrics(project: Project, variables: dict[str, Any]) -> Metrics | None:
+    disabled = str(variables.get("POWERTOOLS_METRICS_DISABLED")).lower() in ("1", "true")
+    if disabled or not project.router.runtime.telemetry.metrics:
+        return None
+    namespace = variables.get("POWERTOOLS_METRICS_NAMESPACE", NAMESPACE)
+    return Metrics(namespace, variables.get("POWERTOOLS_SERVICE_NAME", ref("AWS::StackName")))
 
 
 def _platform(template: dict[str, Any], defaults: dict[str, Any]) -> tuple[str, str]:

@@ -13,8 +13,8 @@ from joblane.declarations.queue import RETENTION, Queue
 from joblane.declarations.registry import Registry
 from joblane.declarations.schedule import Timetable
 from joblane.declarations.spec import JobSpec
-from joblane.declarations.values import DAY, HOUR
-from joblane.infra import names, policies
+from joblane.declarations.values import DAY
+from joblane.infra import monitoring, names, policies
 from joblane.infra.names import arn, ref
 from joblane.infra.wiring import Wiring
 
@@ -25,7 +25,9 @@ _KEPT = {"DeletionPolicy": "Retain", "UpdateReplacePolicy": "Retain"}
 class Template:
     """`function` holds the properties that all functions share."""
 
-    def __init__(self, registry: Registry, function: dict[str, Any]) -> None:
+    def __init__(
+        self, registry: Registry, function: dict[str, Any], metrics: monitoring.Metrics | None
+    ) -> None:
         self._function = function
         self._queues = sorted(registry.queues.values(), key=lambda queue: queue.name)
         self._jobs = sorted(registry.jobs.values(), key=lambda spec: spec.name)
@@ -53,6 +55,7 @@ class Template:
         self.wiring = Wiring(self, registry)
         self._add_scheduler()
         self._add_shared()
+        self._add_monitoring(metrics)
 
     def document(self) -> dict[str, Any]:
         dead = {q.variable(dead=True): ref(names.of(q, "DeadQueue")) for q in self._queues}
@@ -109,18 +112,6 @@ class Template:
                 live, queue.fifo, VisibilityTimeout=queue.visibility, RedrivePolicy=redrive
             )
         self._add_sqs(dead, queue.fifo)
-        self._add_alarm(
-            names.of(queue, "DeadAlarm"),
-            names.name_of(dead),
-            f"Queue {queue.name} has dead letters",
-        )
-        self._add_alarm(
-            names.of(queue, "BacklogAlarm"),
-            names.queue_name(queue),
-            f"A job has waited too long in queue {queue.name}",
-            "ApproximateAgeOfOldestMessage",
-            max(HOUR, 2 * queue.visibility),
-        )
 
     def _add_function(self, queue: Queue) -> None:
         function, logs = names.of(queue, "Function"), names.of(queue, "Logs")
@@ -200,9 +191,6 @@ class Template:
         }
         self.add(names.SCHEDULER_ROLE, "IAM::Role", role, **_KEPT)
         self._add_sqs(names.UNDELIVERED, fifo=False)
-        self._add_alarm(
-            "UndeliveredAlarm", names.name_of(names.UNDELIVERED), "A job could not reach its queue"
-        )
 
     def _add_shared(self) -> None:
         table = {
@@ -234,28 +222,19 @@ class Template:
         }
         self.add("AlarmSubscription", "SNS::Subscription", email, Condition="HasAlarmEmail")
 
-    def _add_alarm(
-        self,
-        name: str,
-        queue: object,
-        description: str,
-        metric: str = "ApproximateNumberOfMessagesVisible",
-        threshold: int = 0,
-    ) -> None:
-        alarm = {
-            "AlarmDescription": description,
-            "Namespace": "AWS/SQS",
-            "MetricName": metric,
-            "Dimensions": [{"Name": "QueueName", "Value": queue}],
-            "Statistic": "Maximum",
-            "Period": 60,
-            "EvaluationPeriods": 1,
-            "Threshold": threshold,
-            "ComparisonOperator": "GreaterThanThreshold",
-            "TreatMissingData": "notBreaching",
-            "AlarmActions": [ref(names.ALARM_TOPIC)],
-        }
-        self.add(name, "CloudWatch::Alarm", alarm)
+    def _add_monitoring(self, metrics: monitoring.Metrics | None) -> None:
+        undelivered = names.name_of(names.UNDELIVERED)
+        alarms = {"Undelivered": monitoring.not_empty(undelivered, "A job did not reach its queue")}
+        for queue in self._queues:
+            dead, text = names.queue_name(queue, dead=True), f"Queue {queue.name} has dead letters"
+            alarms[names.of(queue, "Dead")] = monitoring.not_empty(dead, text)
+            alarms[names.of(queue, "Backlog")] = monitoring.backlog(queue)
+        for spec in self._jobs:
+            if metrics and (alarm := monitoring.silence(spec, metrics)):
+                alarms[f"{names.pascal(spec.name)}Stopped"] = alarm
+        for name, alarm in alarms.items():
+            self.add(f"{name}Alarm", "CloudWatch::Alarm", alarm)
+        self.add("Dashboard", "CloudWatch::Dashboard", monitoring.dashboard(self._queues, metrics))
 
 
 def _target(spec: JobSpec, table: Timetable, queue: Queue) -> dict[str, Any]:

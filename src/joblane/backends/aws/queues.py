@@ -101,6 +101,24 @@ class AwsBackend:
         answer = self.call("get_queue_attributes", self.url(of), AttributeNames=_DEPTHS)
         return Depth(*(int(answer["Attributes"].get(name, 0)) for name in _DEPTHS))
 
+    def oldest_age(self, of: Address) -> float | None:
+        # From CloudWatch, a minute or two behind: looking at a message would spend a receive.
+        url, now = self.url(of), time.time()
+        answer = self.clients.call(
+            "cloudwatch",
+            "get_metric_statistics",
+            _region(url),
+            Namespace="AWS/SQS",
+            MetricName="ApproximateAgeOfOldestMessage",
+            Dimensions=[{"Name": "QueueName", "Value": url.rpartition("/")[2]}],
+            StartTime=format_time(now - 600),
+            EndTime=format_time(now),
+            Period=60,
+            Statistics=["Maximum"],
+        )
+        points = sorted(answer.get("Datapoints", ()), key=lambda point: point["Timestamp"])
+        return float(points[-1]["Maximum"]) if points else None
+
     def visibility(self, of: Address) -> int:
         answer = self.call(
             "get_queue_attributes", self.url(of), AttributeNames=["VisibilityTimeout"]
@@ -180,6 +198,9 @@ def _entry(index: int, message: Outgoing) -> dict[str, Any]:
         entry["MessageGroupId"] = message.group
     if message.dedup:
         entry["MessageDeduplicationId"] = message.dedup
+    if message.trace:
+        header = {"DataType": "String", "StringValue": message.trace}
+        entry["MessageSystemAttributes"] = {"AWSTraceHeader": header}
     if message.attributes:
         entry["MessageAttributes"] = {
             name: {"DataType": each["dataType"], "StringValue": each["stringValue"]}

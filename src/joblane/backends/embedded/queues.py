@@ -110,6 +110,17 @@ class EmbeddedBackend:
             ).fetchone()
         return Depth(*map(int, counts))
 
+    def oldest_age(self, of: Address) -> float | None:
+        query = (
+            "SELECT :now - min(sent_at) FROM messages"
+            " WHERE queue = :queue AND (receives OR visible_at <= :now)"
+        )
+        with self._database.transaction() as db:
+            age: float | None = db.execute(
+                query, {"now": self._clock.now(), "queue": _name(of)}
+            ).fetchone()[0]
+        return age
+
     def visibility(self, of: Address) -> int:
         return of.queue.visibility
 

@@ -1,0 +1,1 @@
+"""Looking at and repairing a running system: status, dead letters and checks."""
