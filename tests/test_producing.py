@@ -3,6 +3,7 @@ import dataclasses
 import enum
 import json
 import math
+import random
 import uuid
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -289,3 +290,10 @@ def test_a_value_that_its_annotation_cannot_restore_is_refused(router, box, kind
 def test_a_fifo_group_does_not_go_on_past_an_invalid_item(router, box):
     with pytest.raises(EnqueueError, match="1 jobs were accepted and 2 were not"):
         router.job(greet, queue="orders").enqueue_many({"to": to} for to in ("a", 1, "b"))
+
+
+def test_ids_do_not_come_from_state_that_a_snapshot_would_clone(router, box):
+    job, snapshot = router.job(greet), random.getstate()
+    first = job.enqueue(to="a")
+    random.setstate(snapshot)
+    assert job.enqueue(to="a").id != first.id
