@@ -52,9 +52,7 @@ def fix_and_drain(app):
 
 def test_status_counts_each_queue_and_times_each_schedule(app):
     app.cli("dev", "--until-idle")
-    app.script(
-        "bill.enqueue(1), bill.options(delay=99).enqueue(1), ship.enqueue(1)"
-    )
+    app.script("bill.enqueue(1), bill.options(delay=99).enqueue(1), ship.enqueue(1)")
     app.script("backend.receive(Address(default), 1)")
     found = json.loads(app.cli("status", "--json").stdout)
     default, orders = ([*queue.values()] for queue in found["queues"])

@@ -3,7 +3,9 @@ import contextlib
 import pytest
 
 from joblane import BackendError
-from joblane.execution import attempts, batch, leases, producer
+from joblane.execution import batch
+from joblane.execution.guards import attempts, leases
+from joblane.execution.producing import producer
 
 from simulation.world import World
 

@@ -24,9 +24,9 @@ from joblane.declarations.retry import Retry
 from joblane.declarations.schedule import Schedule
 from joblane.declarations.signature import Data, Header
 from joblane.declarations.triggers import S3, EventBridge, Sns
-from joblane.execution.handle import Handle
-from joblane.execution.producer import EnqueueError, Prepared
-from joblane.execution.telemetry import Event
+from joblane.execution.observing.telemetry import Event
+from joblane.execution.producing.handle import Handle
+from joblane.execution.producing.producer import EnqueueError, Prepared
 from joblane.job import Job
 from joblane.router import Router
 

@@ -21,7 +21,7 @@ from joblane.declarations.message import new_id
 from joblane.declarations.queue import Queue
 from joblane.execution.batch import Batch
 from joblane.execution.decode import decode
-from joblane.execution.failure import describe, quotes_data
+from joblane.execution.observing.failure import describe, quotes_data
 from joblane.execution.ports import Address, Record
 from joblane.execution.run import Run
 from joblane.execution.runtime import Runtime

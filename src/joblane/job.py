@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from joblane.declarations.errors import InvalidDataError
 from joblane.declarations.spec import JobSpec
-from joblane.execution.handle import Handle
-from joblane.execution.options import Options
-from joblane.execution.polling import in_thread
-from joblane.execution.producer import Prepared, prepare_call, send
+from joblane.execution.producing.handle import Handle
+from joblane.execution.producing.options import Options
+from joblane.execution.producing.producer import Prepared, prepare_call, send
+from joblane.execution.running.polling import in_thread
 from joblane.execution.runtime import Runtime
 
 F = TypeVar("F", bound=Callable[..., Any], covariant=True)
@@ -55,7 +55,7 @@ class Job(Generic[F, P, R]):
 
     def enqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[Handle[R]]:
         """Enqueue one job for each mapping of arguments, or raise `EnqueueError`."""
-        from joblane.execution.bulk import send_many
+        from joblane.execution.producing.bulk import send_many
 
         self._check_many(calls)
         return send_many(self._runtime(), calls, self._prepare_item)

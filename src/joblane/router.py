@@ -15,18 +15,18 @@ from joblane.declarations.registry import Hook, Registry
 from joblane.declarations.retry import ExceptionTypes
 from joblane.declarations.spec import JobSpec
 from joblane.declarations.values import count, exception_types
-from joblane.execution.handle import Handle
-from joblane.execution.options import Options, Successor
-from joblane.execution.polling import in_thread
-from joblane.execution.producer import Prepared, as_prepared, prepare_named, send
+from joblane.execution.observing.telemetry import Event, Telemetry
+from joblane.execution.producing.handle import Handle
+from joblane.execution.producing.options import Options, Successor
+from joblane.execution.producing.producer import Prepared, as_prepared, prepare_named, send
+from joblane.execution.running.polling import in_thread
 from joblane.execution.runtime import Runtime
-from joblane.execution.telemetry import Event, Telemetry
 from joblane.handler import Handler, exit_process
 from joblane.job import Job
 
 if TYPE_CHECKING:
     from joblane.decorator import JobDecorator
-    from joblane.execution.holding import Hold
+    from joblane.execution.producing.holding import Hold
     from joblane.execution.results.channels import Channel
     from joblane.execution.results.groups import Group
 
@@ -105,7 +105,7 @@ class Router:
         self, jobs: Iterable[Prepared] | str, data: Iterable[Mapping[str, Any]] = ()
     ) -> list[Handle[Any]]:
         """Enqueue prepared jobs of any kind, or the named job once for each item of `data`."""
-        from joblane.execution.bulk import send_many
+        from joblane.execution.producing.bulk import send_many
 
         if isinstance(jobs, str):
             self.runtime.registry.find(jobs)
@@ -125,7 +125,7 @@ class Router:
     def hold(self) -> Hold:
         """Return a block, for `with` or `async with`, whose enqueues are sent only if it ends
         without an exception. Put it around a transaction."""
-        from joblane.execution.holding import Hold
+        from joblane.execution.producing.holding import Hold
 
         return Hold(self.runtime)
 

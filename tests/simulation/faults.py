@@ -4,7 +4,7 @@ import json
 
 from joblane import BackendError
 from joblane.execution.ports import Rejection
-from joblane.execution.stopping import Gone
+from joblane.execution.running.stopping import Gone
 
 DIES, FAILS = 0.004, 0.01
 

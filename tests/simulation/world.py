@@ -11,9 +11,9 @@ from types import SimpleNamespace
 
 from joblane import BackendError, EnqueueError
 from joblane.backends.embedded import EmbeddedBackend
+from joblane.execution.observing.telemetry import Telemetry
 from joblane.execution.ports import Address
-from joblane.execution.stopping import Gone
-from joblane.execution.telemetry import Telemetry
+from joblane.execution.running.stopping import Gone
 from joblane.testing import FakeClock
 
 from simulation import jobs

@@ -11,8 +11,8 @@ import time
 from joblane.cli.terminal import clean, text_telemetry
 from joblane.declarations.errors import JoblaneError
 from joblane.execution.ports import Address
+from joblane.execution.producing.ticker import Ticker
 from joblane.execution.runtime import Runtime
-from joblane.execution.ticker import Ticker
 from joblane.handler import Handler, exit_process
 from joblane.infra.project import Project
 

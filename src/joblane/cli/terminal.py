@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from joblane.execution.telemetry import Telemetry
+from joblane.execution.observing.telemetry import Telemetry
 
 # Control characters, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from time import monotonic
 
 from joblane.declarations.errors import ConfigurationError
-from joblane.execution import attempts
+from joblane.execution.guards import attempts
 from joblane.execution.outcome import Outcome, deferred
 from joblane.execution.run import Run
 
@@ -29,7 +29,7 @@ def admit(run: Run) -> Outcome | None:
 
 
 def _admit_guarded(run: Run) -> Outcome | None:
-    from joblane.execution import leases, limits
+    from joblane.execution.guards import leases, limits
     from joblane.execution.results import follow
 
     assert run.spec

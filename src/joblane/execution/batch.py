@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+import operator
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from time import monotonic
 
-from joblane.execution import attempts
+from joblane.execution.guards import attempts
 from joblane.execution.lifecycle import abandon, process
 from joblane.execution.outcome import deferred, held_back
 from joblane.execution.ports import answer_by
 from joblane.execution.receipts import delete, hide
 from joblane.execution.run import Run
+from joblane.execution.running.stopping import Abandoned, Alarm
 from joblane.execution.settle import settle
-from joblane.execution.stopping import Abandoned, Alarm
+
+_WRITES_AT_ONCE = 32
 
 
 class Batch:
@@ -46,6 +50,7 @@ class Batch:
         #: For each FIFO group whose head did not finish, the head's delay.
         self._held: dict[str, float] = {}
         self._told: set[Run] = set()
+        self._unwritten: list[Callable[[], object]] | None = []
         self._careful = False
         self._begun = False
         self._halted = False
@@ -79,7 +84,7 @@ class Batch:
         if not redelivered:
             return self.runs, ()
         # Any of these may have crashed before, so what is settled is told to the queue at once.
-        self._careful = len(self.runs) > 1
+        self._careful, self._unwritten = len(self.runs) > 1, None
         attempts.recall_all(redelivered)
         ordinary: list[Run] = []
         suspects: list[Run] = []
@@ -91,7 +96,7 @@ class Batch:
         return ordinary, suspects
 
     def _run_in_parallel(self, lanes: list[list[Run]]) -> None:
-        from joblane.execution.threads import spawn, take
+        from joblane.execution.running.threads import spawn, take
 
         left = deque(lanes)
         self._ended = threading.Semaphore(0)
@@ -130,6 +135,7 @@ class Batch:
                 alone,
             )
             run.late = now > self._late_from and self._begun
+            run.unwritten = self._unwritten
             self._begun = True
             process(run)
             self._after(run)
@@ -141,11 +147,22 @@ class Batch:
         if not run.acknowledged:
             if run.group is not None:
                 self._held[run.group] = run.outcome.delay
+            if self._unwritten and len(self._unwritten) >= _WRITES_AT_ONCE:
+                self._write(run)
         elif run.duration and run.duration > self._least and not run.stopped:
             self._needs[run.name] = max(run.duration, self._needs.get(run.name, 0))
         if self._careful:
             self._told.add(run)
             (delete if run.acknowledged else hide)([run])
+
+    def _write(self, run: Run) -> None:
+        from joblane.execution.running.threads import each
+
+        writes: list[Callable[[], object]] = []
+        with contextlib.suppress(IndexError):  # Another thread may be taking them too.
+            while self._unwritten:
+                writes.append(self._unwritten.pop())
+        each(operator.call, writes, run.runtime.width)
 
     def _rescue(self, run: Run) -> None:
         answer_by.set(self._answer_by)
@@ -168,6 +185,7 @@ class Batch:
                 else:
                     settle(run, deferred("no time was left to start it"))
         if unfinished:
+            self._write(unfinished[0])
             hide([run for run in unfinished if not run.acknowledged and run not in self._told])
         if self.runs:
             self.runs[0].runtime.telemetry.flush(self.runs)

@@ -61,7 +61,10 @@ def _route(run: Run, message: Message) -> None:
     try:
         run.spec = spec = registry.names.get(message["job"]) or registry.find(message["job"])
         run.name = spec.name
-        spec.signature  # noqa: B018  Built here, since a job's timeout should not pay for it.
+        # Loaded here, since a job's timeout should neither pay for an import nor interrupt one.
+        spec.signature  # noqa: B018
+        if spec.is_async:
+            import joblane.execution.running.loop  # noqa: F401
     except JoblaneError as error:
         run.problem = error
     if not _PLAIN.issuperset(message) or (run.spec and run.spec.track):

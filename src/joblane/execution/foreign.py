@@ -13,9 +13,10 @@ from joblane.declarations.message import Message, digest, format_time
 from joblane.declarations.queue import MAX_ENTRIES, Queue
 from joblane.declarations.registry import Registry
 from joblane.declarations.triggers import S3, EventBridge, Sns
-from joblane.execution import letters, producer
+from joblane.execution import letters
 from joblane.execution.outcome import Outcome, skipped
 from joblane.execution.ports import Outgoing
+from joblane.execution.producing import producer
 from joblane.execution.run import Run
 from joblane.execution.runtime import Runtime
 

@@ -12,9 +12,14 @@ _TRIES = 25
 
 
 class Cell:
-    """One item, with the last sight of it. A write that guesses right needs no read."""
+    """One item, with the last sight of it. A write that guesses right needs no read.
 
-    def __init__(self, runtime: Runtime, key: Key, lifetime: float) -> None:
+    Unless the item is `expected`, the first guess is that it is absent. A wrong guess costs a
+    write, which is five reads.
+    """
+
+    def __init__(self, runtime: Runtime, key: Key, lifetime: float, expected: bool = False) -> None:
+        self._expected = expected
         self._runtime = runtime
         self._key = key
         self._lifetime = lifetime
@@ -24,6 +29,8 @@ class Cell:
         """Apply `change`, which gets {} for no item and returns None to leave it as it is."""
         store, clock = self._runtime.store, self._runtime.clock
         seen, fresh, self._seen = self._seen, False, None
+        if seen is None and self._expected:
+            seen, fresh = store.get(self._key), True
         for tries in range(_TRIES):
             value = change(seen.value if seen else {})
             if value is None and fresh:

@@ -9,7 +9,7 @@ from typing import Any
 
 from joblane.declarations.message import format_time
 from joblane.declarations.queue import MAX_ATTRIBUTES, MAX_BYTES
-from joblane.execution.failure import Failure
+from joblane.execution.observing.failure import Failure
 from joblane.execution.ports import Attributes, Outgoing, Record
 
 PREFIX = "joblane."

@@ -7,12 +7,12 @@ from time import monotonic
 
 from joblane.declarations.errors import JobTimeoutError
 from joblane.execution.admit import admit
+from joblane.execution.observing.telemetry import notify
 from joblane.execution.outcome import Outcome, deferred
 from joblane.execution.perform import Unfit, perform
 from joblane.execution.run import Run
+from joblane.execution.running.stopping import Gone, watchdog
 from joblane.execution.settle import settle
-from joblane.execution.stopping import Gone, watchdog
-from joblane.execution.telemetry import notify
 
 
 def process(run: Run) -> None:

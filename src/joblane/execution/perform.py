@@ -8,7 +8,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from joblane.declarations.errors import InvalidDataError, InvalidOutputError, JoblaneError
-from joblane.execution import tracing
+from joblane.execution.observing import tracing
 from joblane.execution.run import Run, current
 
 _LAZY = (GeneratorType, AsyncGeneratorType)
@@ -51,7 +51,7 @@ def _call(run: Run, arguments: dict[str, Any]) -> Any:
     function = spec.target(**spec.settings).perform if spec.is_class else spec.target
     output = function(run, **arguments) if spec.signature.takes_context else function(**arguments)
     if spec.is_async and isinstance(output, Awaitable):
-        from joblane.execution.loop import process_loop
+        from joblane.execution.running.loop import process_loop
 
         output = process_loop.run(output, run, run.runtime.loop)
     if output is not None and isinstance(output, (*_LAZY, Awaitable)):

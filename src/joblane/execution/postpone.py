@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 from typing import Any
 
 from joblane.declarations.errors import InvalidDataError, InvalidOutputError, JoblaneError
 from joblane.declarations.queue import MAX_STAY, MIN_RECEIVES
-from joblane.execution import attempts, producer
+from joblane.execution.guards import attempts
 from joblane.execution.outcome import Outcome
 from joblane.execution.ports import MAX_VALUE, Address
+from joblane.execution.producing import producer
 from joblane.execution.receipts import longest_visibility
 from joblane.execution.run import Run
 
@@ -67,7 +69,12 @@ def _put_back(run: Run) -> None:
         fields["token"] = run.token
     elif delay > longest_visibility(run):
         fields["due"] = now + delay
-    run.guarded("the attempt could not be written down", attempts.write, run, runs, **fields)
+    note = "the attempt could not be written down"
+    write = partial(run.guarded, note, attempts.write, run, runs, **fields)
+    if kind == "retrying" and run.unwritten is not None:
+        run.unwritten.append(write)
+    else:
+        write()
 
 
 def _needs_copy(run: Run, overstays: bool) -> bool:

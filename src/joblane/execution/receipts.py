@@ -42,7 +42,7 @@ def _in_batches(
     again: list[Run] = []
     if not runs or not (source := runs[0].source):
         return again
-    from joblane.execution.threads import each
+    from joblane.execution.running.threads import each
 
     runtime = runs[0].runtime
 

@@ -16,13 +16,13 @@ from joblane.declarations.message import Message
 from joblane.declarations.retry import DEFAULT_RETRY, Retry
 from joblane.declarations.spec import JobSpec
 from joblane.declarations.values import Duration, count, seconds
+from joblane.execution.observing.telemetry import UNKNOWN, JobLogger
 from joblane.execution.outcome import Outcome, decide
 from joblane.execution.ports import Address, Record, Value
-from joblane.execution.stopping import Stoppable
-from joblane.execution.telemetry import UNKNOWN, JobLogger
+from joblane.execution.running.stopping import Stoppable
 
 if TYPE_CHECKING:
-    from joblane.execution.leases import Lease
+    from joblane.execution.guards.leases import Lease
     from joblane.execution.runtime import Runtime
 
 current: ContextVar[Run | None] = ContextVar("current", default=None)
@@ -71,6 +71,8 @@ class Run(Context, Stoppable):
     counted = False
     #: Whether the store has been told that this run began.
     claimed = False
+    #: Where to leave the write that counts a failure, for a batch that makes several at once.
+    unwritten: list[Callable[[], object]] | None = None
     leases: tuple[Lease, ...] = ()
 
     #: The monotonic time past which no deadline can be moved.

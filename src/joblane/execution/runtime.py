@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from joblane.declarations.errors import ConfigurationError
 from joblane.declarations.registry import Registry
+from joblane.execution.observing.telemetry import Telemetry
 from joblane.execution.ports import Backend, Clock, Store
-from joblane.execution.telemetry import Telemetry
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from joblane.declarations.errors import InvalidOutputError
-from joblane.execution import attempts, producer
-from joblane.execution.failure import describe
+from joblane.execution.guards import attempts
+from joblane.execution.observing.failure import describe
+from joblane.execution.observing.telemetry import notify
 from joblane.execution.outcome import Outcome, deferred
 from joblane.execution.ports import Address
+from joblane.execution.producing import producer
 from joblane.execution.run import Run
-from joblane.execution.telemetry import notify
 
 
 def settle(run: Run, outcome: Outcome) -> None:

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from joblane.declarations.message import format_time
-from joblane.execution.producer import Prepared
+from joblane.execution.producing.producer import Prepared
 
 _ACCOUNT = "123456789012"
 _REGION = "us-east-1"

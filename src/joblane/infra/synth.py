@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from joblane.declarations.errors import DeclarationError
-from joblane.execution.telemetry import NAMESPACE
+from joblane.execution.observing.telemetry import NAMESPACE
 from joblane.infra import bundle, documents
 from joblane.infra.monitoring import Metrics
 from joblane.infra.names import ref

@@ -16,9 +16,9 @@ from typing import Any
 from joblane.declarations.errors import InvalidDataError, JoblaneError
 from joblane.declarations.message import new_id
 from joblane.declarations.queue import MAX_ENTRIES, Queue
-from joblane.execution.bulk import send_many
 from joblane.execution.ports import Record
-from joblane.execution.producer import EnqueueError, as_prepared
+from joblane.execution.producing.bulk import send_many
+from joblane.execution.producing.producer import EnqueueError, as_prepared
 from joblane.execution.runtime import Runtime
 from joblane.operations.letter import Letter, Selection
 from joblane.operations.sweep import Sweep

@@ -15,7 +15,7 @@ from joblane.declarations.queue import MAX_ATTRIBUTES, MAX_BYTES, Queue
 from joblane.declarations.registry import Registry
 from joblane.execution import letters
 from joblane.execution.ports import Address, Attributes, Outgoing, Record
-from joblane.execution.producer import Prepared
+from joblane.execution.producing.producer import Prepared
 
 _NO_REASON = {"error": "MovedBySqs", "message": "it was received too often, and has no reason"}
 

@@ -8,7 +8,7 @@ from joblane.declarations.message import format_time
 from joblane.declarations.queue import Queue
 from joblane.declarations.schedule import Timetable
 from joblane.declarations.spec import JobSpec
-from joblane.execution.leases import last_turn
+from joblane.execution.guards.leases import last_turn
 from joblane.execution.ports import Address
 from joblane.execution.runtime import Runtime
 

@@ -15,10 +15,11 @@ from typing import Self
 from joblane.declarations.errors import BackendError
 from joblane.declarations.message import digest, new_id
 from joblane.declarations.queue import MAX_ENTRIES, Queue
-from joblane.execution import letters, producer
+from joblane.execution import letters
 from joblane.execution.ports import Address, Outgoing, Record
+from joblane.execution.producing import producer
+from joblane.execution.running.threads import each
 from joblane.execution.runtime import Runtime
-from joblane.execution.threads import each
 
 _CLOCK_SKEW = 60
 

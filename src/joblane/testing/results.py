@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from joblane.declarations.errors import BusinessError
-from joblane.execution.failure import describe
+from joblane.execution.observing.failure import describe
 
 _ANY: Any = object()
 

@@ -19,12 +19,13 @@ from joblane.declarations.errors import InvalidMessageError, JoblaneError
 from joblane.declarations.message import Message, decode, encode, new_id
 from joblane.declarations.registry import Hook
 from joblane.declarations.values import Duration, count, seconds
-from joblane.execution import letters, producer
+from joblane.execution import letters
+from joblane.execution.observing.telemetry import Telemetry
 from joblane.execution.ports import Address, Outgoing, Record
+from joblane.execution.producing import producer
+from joblane.execution.producing.ticker import Ticker
 from joblane.execution.run import Run, current
-from joblane.execution.stopping import Gone
-from joblane.execution.telemetry import Telemetry
-from joblane.execution.ticker import Ticker
+from joblane.execution.running.stopping import Gone
 from joblane.handler import Handler
 from joblane.infra.events import Body, sqs_event
 from joblane.job import Job

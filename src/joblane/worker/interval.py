@@ -12,7 +12,7 @@ from typing import Any, Required, TypedDict
 from joblane.declarations.errors import DeclarationError, WorkerStoppingError, suggest
 from joblane.declarations.message import Message, digest
 from joblane.declarations.values import DAY, Duration, seconds
-from joblane.execution.ticker import Ticker
+from joblane.execution.producing.ticker import Ticker
 from joblane.router import Router
 from joblane.worker.intake import Intake
 

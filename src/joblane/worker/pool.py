@@ -12,15 +12,15 @@ from time import monotonic
 from typing import Any
 
 from joblane.declarations.errors import WorkerStoppingError
-from joblane.execution import attempts
-from joblane.execution.leases import Lease
+from joblane.execution.guards import attempts
+from joblane.execution.guards.leases import Lease
 from joblane.execution.lifecycle import abandon, process
 from joblane.execution.outcome import Outcome, deferred, held_back
 from joblane.execution.run import Run
+from joblane.execution.running.stopping import Abandoned
+from joblane.execution.running.threads import each
 from joblane.execution.runtime import Runtime
 from joblane.execution.settle import settle
-from joblane.execution.stopping import Abandoned
-from joblane.execution.threads import each
 
 STOPPING = deferred("the worker is stopping")
 

@@ -11,9 +11,9 @@ from time import monotonic
 from joblane.declarations.errors import BackendError, DeclarationError, WorkerStoppingError
 from joblane.declarations.queue import MAX_ENTRIES, Queue
 from joblane.declarations.values import Duration, count, seconds
-from joblane.execution import attempts
 from joblane.execution.batch import lanes_of
 from joblane.execution.decode import decode
+from joblane.execution.guards import attempts
 from joblane.execution.ports import Address, Record
 from joblane.execution.run import Run
 from joblane.worker.held import Held

@@ -13,10 +13,10 @@ from typing import Any, Self
 
 from joblane.declarations.errors import DeclarationError, JoblaneError
 from joblane.declarations.values import Duration, count, seconds
-from joblane.execution.leases import RENEWED
-from joblane.execution.polling import in_thread
-from joblane.execution.telemetry import Telemetry
-from joblane.execution.threads import spawn
+from joblane.execution.guards.leases import RENEWED
+from joblane.execution.observing.telemetry import Telemetry
+from joblane.execution.running.polling import in_thread
+from joblane.execution.running.threads import spawn
 from joblane.handler import exit_process as exit_now
 from joblane.router import Router
 from joblane.worker.health import Health
@@ -228,7 +228,7 @@ class Worker:
 
     def _call(self, function: Callable[..., object], *args: Any) -> None:
         if inspect.isawaitable(result := function(*args)):
-            from joblane.execution.loop import process_loop
+            from joblane.execution.running.loop import process_loop
 
             # From another thread, so that the loop keeps running the source's tasks afterwards.
             spawn(process_loop.run, result, None, self._runtime.loop).result()

@@ -10,7 +10,7 @@ from typing import Any
 
 from joblane.declarations.errors import BackendError, ConfigurationError
 from joblane.execution.ports import answer_by
-from joblane.execution.threads import spawn
+from joblane.execution.running.threads import spawn
 
 WIDTH = 32
 _DENIED = ("AccessDenied", "AccessDeniedException", "KMS.AccessDeniedException")

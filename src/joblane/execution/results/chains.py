@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from joblane.declarations.errors import InvalidDataError
 from joblane.declarations.message import Link, Message, new_id
-from joblane.execution import producer
-from joblane.execution.options import Options, Successor, channel_name, delay_of
 from joblane.execution.ports import Address, Value
+from joblane.execution.producing import producer
+from joblane.execution.producing.options import Options, Successor, channel_name, delay_of
 from joblane.execution.runtime import Runtime
 
 if TYPE_CHECKING:

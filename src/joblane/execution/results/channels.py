@@ -16,8 +16,8 @@ from pydantic_core import to_jsonable_python
 from joblane.declarations.errors import BackendError, InvalidDataError
 from joblane.declarations.queue import LONGEST_DELAY
 from joblane.declarations.values import DAY, HOUR, Duration
-from joblane.execution.polling import apoll, poll
 from joblane.execution.ports import MAX_VALUE, Key, Value
+from joblane.execution.running.polling import apoll, poll
 from joblane.execution.runtime import Runtime
 
 if TYPE_CHECKING:

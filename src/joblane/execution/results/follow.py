@@ -9,7 +9,7 @@ import json
 from typing import Any
 
 from joblane.declarations.errors import BusinessError, InvalidOutputError, JobTooLargeError
-from joblane.execution.failure import describe
+from joblane.execution.observing.failure import describe
 from joblane.execution.outcome import CANCELLED, Outcome, skipped
 from joblane.execution.ports import MAX_VALUE, Value
 from joblane.execution.results import chains, channels, groups, tracking

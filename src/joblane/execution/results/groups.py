@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from joblane.declarations.errors import InvalidDataError, UnknownJobError
 from joblane.declarations.message import Member, digest, new_id
 from joblane.declarations.queue import LONGEST_DELAY, REMEMBERED
-from joblane.execution import producer
-from joblane.execution.bulk import send_many
-from joblane.execution.options import Successor
-from joblane.execution.producer import Prepared
+from joblane.execution.producing import producer
+from joblane.execution.producing.bulk import send_many
+from joblane.execution.producing.options import Successor
+from joblane.execution.producing.producer import Prepared
 from joblane.execution.results import chains, channels
 from joblane.execution.run import current
 from joblane.execution.runtime import Runtime

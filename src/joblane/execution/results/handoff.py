@@ -21,8 +21,8 @@ from joblane.declarations.errors import (
 from joblane.declarations.message import new_id
 from joblane.declarations.queue import MAX_STAY, RETENTION
 from joblane.declarations.values import Duration, seconds
-from joblane.execution.failure import Failure, RecordedError, describe
 from joblane.execution.items import Cell
+from joblane.execution.observing.failure import Failure, RecordedError, describe
 from joblane.execution.outcome import Outcome, deferred
 from joblane.execution.ports import MAX_VALUE, Address, Value
 from joblane.execution.runtime import Runtime
@@ -36,7 +36,7 @@ def begin(run: Run, timeout: Duration) -> str:
         raise JoblaneError("Only a job that came from a queue can be handed off.")
     token = new_id()
     until = run.runtime.clock.now() + seconds(timeout, "hand_off's timeout", 1, MAX_STAY - 3600)
-    _cell(run.runtime, token).update(lambda _: {"job": run.name, "until": until})
+    _cell(run.runtime, token, new=True).update(lambda _: {"job": run.name, "until": until})
     run.token, run.token_until = token, until
     return token
 
@@ -120,5 +120,5 @@ def _wake(runtime: Runtime, value: Value) -> None:
         runtime.telemetry.fault("the answer is kept, and takes effect at the timeout", error)
 
 
-def _cell(runtime: Runtime, token: str) -> Cell:
-    return Cell(runtime, (f"handoff#{token}", "-"), RETENTION)
+def _cell(runtime: Runtime, token: str, new: bool = False) -> Cell:
+    return Cell(runtime, (f"handoff#{token}", "-"), RETENTION, expected=not new)

@@ -11,7 +11,7 @@ from joblane.execution.ports import Key, Value
 from joblane.execution.runtime import Runtime
 
 if TYPE_CHECKING:
-    from joblane.execution.producer import Prepared
+    from joblane.execution.producing.producer import Prepared
     from joblane.execution.run import Run
 
 
@@ -43,8 +43,8 @@ def note(run: Run, status: str, result: Value) -> Value:
             return None
         return {"status": status, "at": value.get("at", 0), **result}
 
-    wait = run.outcome.delay if run.outcome else 0
-    return Cell(run.runtime, _key(run.message["job"], run.id), REMEMBERED + wait).update(change)
+    key, wait = _key(run.message["job"], run.id), run.outcome.delay if run.outcome else 0
+    return Cell(run.runtime, key, REMEMBERED + wait, expected=True).update(change)
 
 
 def read(runtime: Runtime, job: str, id: str) -> Value:

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from joblane.declarations.message import Message, encode, format_time, new_id
 from joblane.declarations.spec import JobSpec
-from joblane.execution import producer
 from joblane.execution.ports import Address, Outgoing
+from joblane.execution.producing import producer
 from joblane.execution.runtime import Runtime
 
 

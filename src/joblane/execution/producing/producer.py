@@ -11,10 +11,10 @@ from joblane.declarations.errors import BackendError, InvalidDataError, JoblaneE
 from joblane.declarations.message import Message, digest, encode, new_id
 from joblane.declarations.queue import MAX_DELAY, Queue
 from joblane.declarations.spec import JobSpec
-from joblane.execution import tracing
-from joblane.execution.handle import Handle
-from joblane.execution.options import Options, channel_name, delay_of
+from joblane.execution.observing import tracing
 from joblane.execution.ports import Address, Outgoing, Rejection
+from joblane.execution.producing.handle import Handle
+from joblane.execution.producing.options import Options, channel_name, delay_of
 from joblane.execution.run import current
 from joblane.execution.runtime import Runtime
 

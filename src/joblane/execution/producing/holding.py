@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from joblane.execution import producer
-from joblane.execution.bulk import send_many
-from joblane.execution.polling import in_thread
+from joblane.execution.producing import producer
+from joblane.execution.producing.bulk import send_many
+from joblane.execution.running.polling import in_thread
 from joblane.execution.runtime import Runtime
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from asyncio import Task
     from concurrent.futures import Future
 
-    from joblane.execution.loop import Awaited
+    from joblane.execution.running.loop import Awaited
 
 R = TypeVar("R")
 
@@ -182,7 +182,7 @@ class _Watchdog:
             return due
         job.stopped = True
         if job.nudges >= 2 and job.rescue:
-            from joblane.execution.threads import spawn
+            from joblane.execution.running.threads import spawn
 
             job.abandoned = True
             self._jobs.discard(job)
@@ -190,9 +190,10 @@ class _Watchdog:
             return inf
         target: int | None = job.thread
         if awaited := job.awaited:
+            # Only a coroutine that has ignored a cancellation is worth disturbing the loop for.
+            target = awaited.blocking_thread() if job.nudges else None
             with contextlib.suppress(RuntimeError):  # An application may have closed its loop.
                 awaited.cancel()
-            target = awaited.blocking_thread()
         if target and not (Alarm.current and Alarm.current.thread == target):
             import ctypes
 

@@ -14,7 +14,7 @@ from typing import Any
 from joblane.declarations.errors import CrashError
 from joblane.declarations.queue import RETENTION
 from joblane.declarations.retry import DEFAULT_RETRY
-from joblane.execution.failure import Failure, RecordedError
+from joblane.execution.observing.failure import Failure, RecordedError
 from joblane.execution.outcome import Outcome, deferred
 from joblane.execution.ports import Key
 from joblane.execution.run import Run
@@ -28,7 +28,7 @@ def recall(run: Run) -> None:
 
 
 def recall_all(redelivered: Sequence[Run]) -> None:
-    from joblane.execution.threads import each
+    from joblane.execution.running.threads import each
 
     def quietly(run: Run) -> None:
         with contextlib.suppress(Exception):  # `count` asks again, and then it is reported.

@@ -21,10 +21,10 @@ RENEWED = 30
 class Lease:
     """Something that a run holds until it is settled, or until a crash lets it expire."""
 
-    def __init__(self, run: Run, name: str) -> None:
+    def __init__(self, run: Run, name: str, shared: bool = False) -> None:
         self.run = run
         self.owner = new_id()
-        self.cell = Cell(run.runtime, (name, "-"), REMEMBERED)
+        self.cell = Cell(run.runtime, (name, "-"), REMEMBERED, expected=shared)
         self.refusal: Outcome | None = None
         # A worker renews leases from another thread.
         self._lock = threading.Lock()
@@ -108,7 +108,7 @@ class Turn(Lease):
     """Held while a tick runs or snoozes. It also notes when the last run began."""
 
     def __init__(self, run: Run, first: bool) -> None:
-        super().__init__(run, _turn(run.name, run.data))
+        super().__init__(run, _turn(run.name, run.data), shared=True)
         self.owner = run.id  # `Once` already keeps two deliveries of this tick apart.
         self._first = first
 

@@ -49,9 +49,13 @@ def quotes_data(error: BaseException) -> bool:
 
 def _from_user_code(trace: TracebackType | None) -> TracebackType | None:
     """Skip the frames by which Joblane called the job."""
-    while trace and trace.tb_next and trace.tb_frame.f_globals.get("__package__") == __package__:
+    while trace and trace.tb_next and _is_ours(trace):
         trace = trace.tb_next
     return trace
+
+
+def _is_ours(trace: TracebackType) -> bool:
+    return str(trace.tb_frame.f_globals.get("__name__")).startswith("joblane.execution.")
 
 
 def _chain(error: BaseException) -> Iterator[BaseException]:

@@ -6,8 +6,8 @@ from typing import Any, Generic, TypeVar
 
 from joblane.declarations.errors import BusinessError, JobFailedError
 from joblane.declarations.values import Duration
-from joblane.execution.polling import apoll, in_thread, poll
 from joblane.execution.ports import Value
+from joblane.execution.running.polling import apoll, in_thread, poll
 from joblane.execution.runtime import Runtime
 
 R_co = TypeVar("R_co", covariant=True)

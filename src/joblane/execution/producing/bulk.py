@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from joblane.declarations.errors import ConfigurationError, InvalidDataError
 from joblane.declarations.queue import MAX_BYTES, MAX_ENTRIES
-from joblane.execution.handle import Handle
 from joblane.execution.ports import Address, Rejection
-from joblane.execution.producer import (
+from joblane.execution.producing.handle import Handle
+from joblane.execution.producing.producer import (
     EnqueueError,
     Prepared,
     Unsent,
@@ -20,8 +20,8 @@ from joblane.execution.producer import (
     handle_of,
     held,
 )
+from joblane.execution.running.threads import spawn
 from joblane.execution.runtime import Runtime
-from joblane.execution.threads import spawn
 
 T = TypeVar("T")
 _Entry = tuple[int, Prepared]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from joblane.declarations.errors import InvalidDataError
 from joblane.declarations.limit import Limit
 from joblane.declarations.message import digest
-from joblane.execution.leases import Lease
+from joblane.execution.guards.leases import Lease
 from joblane.execution.outcome import Outcome, deferred
 from joblane.execution.ports import Value
 from joblane.execution.run import Run
@@ -21,7 +21,7 @@ class Slot(Lease):
     """
 
     def __init__(self, run: Run, limit: Limit, allowance: str) -> None:
-        super().__init__(run, f"limit#{run.name}#{allowance}")
+        super().__init__(run, f"limit#{run.name}#{allowance}", shared=True)
         self._limit = limit
 
     def take(self) -> Outcome | None:

@@ -11,8 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
-from joblane.execution.stopping import Stop, Stoppable
-from joblane.execution.threads import spawn
+from joblane.execution.running.stopping import Stop, Stoppable
+from joblane.execution.running.threads import spawn
 
 Work = TypeVar("Work", Future[Any], asyncio.Task[Any])
 _owner: ContextVar[Stoppable | None] = ContextVar("owner", default=None)

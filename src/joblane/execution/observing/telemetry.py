@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pydantic_core import to_json
 
 from joblane.declarations.errors import BusinessError
-from joblane.execution.failure import describe
+from joblane.execution.observing.failure import describe
 from joblane.execution.ports import answer_by
-from joblane.execution.stopping import Stoppable, watchdog
+from joblane.execution.running.stopping import Stoppable, watchdog
 
 if TYPE_CHECKING:
     from joblane.execution.run import Run
@@ -198,7 +198,7 @@ def notify(run: Run, kind: str) -> None:
 
 def _listen(listener: Callable[[Event], Any], event: Event, loop: Any, watched: Stoppable) -> None:
     if inspect.isawaitable(result := listener(event)):
-        from joblane.execution.loop import process_loop
+        from joblane.execution.running.loop import process_loop
 
         process_loop.run(result, watched, loop)
 

@@ -1,0 +1,1 @@
+"""What a run must get past: its attempts, leases and limits."""

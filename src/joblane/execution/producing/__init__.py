@@ -1,0 +1,1 @@
+"""From a call to a message that the queue has accepted."""

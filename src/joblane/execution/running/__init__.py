@@ -1,0 +1,1 @@
+"""Threads, the event loop, and stopping a job on either."""
