@@ -85,6 +85,8 @@ def test_a_sound_template_has_no_findings():
         ("Function.Environment.Variables.JOBLANE_TABLE", None, "pk and sk"),
         ("Function.Environment.Variables.JOBLANE_PARTIAL_BATCH", None, "Set it to 1"),
         ("Policy.PolicyDocument.Statement", STATEMENTS[:1], "in its role"),
+        ("Timer.Target.Arn", arn("Dead"), "Add a schedule"),
+        ("Function.Environment.Variables.JOBLANE_DEAD_DEFAULT", arn("Dead"), "queue's URL"),
         ("Timer.State", "DISABLED", "Add a schedule for rate(1 hour)"),
     ],
 )
@@ -135,3 +137,11 @@ def test_the_command_passes_a_generated_template_and_fails_a_stale_one(project):
     )
     [finding] = json.loads(project.cli("check", "template.yaml", "--json", code=1).stdout)
     assert finding["subject"] == "job B"
+
+
+def test_aliases_and_conditions_are_seen_through():
+    resources = copy.deepcopy(CDK)
+    resources["Mapping"]["Properties"]["FunctionName"] = {"Ref": "Function.Alias"}
+    queue = resources["Work"]["Properties"]
+    queue["RedrivePolicy"] = {"Fn::If": ["Bare", {"Ref": "AWS::NoValue"}, queue["RedrivePolicy"]]}
+    assert findings(resources) == []

@@ -1,3 +1,4 @@
+import enum
 import json
 import logging
 
@@ -135,3 +136,26 @@ def test_follow_shows_the_shops_group_of_ten_thousand_as_a_bar(tmp_path):
             in project.cli("enqueue", "SendWelcomeEmail", "--data", bad, "--follow", code=1).stdout
         )
     assert "━ 10000/10000" in said and "finished  PublishIndex" in said
+
+
+def test_a_code_may_be_an_enum_and_a_successor_may_ignore_the_output(router, box):
+    Code = enum.Enum("Code", {"FRAUD": "FRAUD"}, type=str)
+
+    @router.job
+    def job(fails: bool):
+        if fails:
+            raise BusinessError(Code.FRAUD)
+        return 1
+
+    after = router.job("After")(lambda: None)
+    job.options(then=after, on_error={"FRAUD": after}).enqueue_many(
+        [{"fails": True}, {"fails": False}]
+    )
+    assert finished(box.drain()).count(("After", None)) == 2
+
+
+def test_fifo_deduplication_does_not_swallow_a_member(router, box, callback):
+    member = router.job("Member", queue="orders")(lambda: None).options(key="k")
+    member.enqueue()
+    router.group([member.prepare()], then=callback)
+    assert dict(finished(box.drain()))["Done"] == ("", 1, 0)

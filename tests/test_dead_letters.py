@@ -1,5 +1,7 @@
 import json
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -70,7 +72,8 @@ def test_list_groups_by_cause_and_looking_changes_nothing(app):
     [odd] = listed(app, "--error", "BAD CARD", "--since", "1h")
     assert (odd["id"], odd["job"], odd["attempts"]) == ("odd", "Bill", 1)
     assert len(listed(app)) == 26 and listed(app, "--since", "2999-01-01T00:00Z") == []
-    app.cli("dead", "show", "nope", code=1)
+    for command in (["show"], ["redrive", "--yes"]):
+        assert "No dead letter" in app.cli("dead", *command, "nope", code=1).stderr
 
 
 def test_a_letter_that_sqs_moved_is_listed_and_redriven(app):
@@ -130,6 +133,7 @@ def test_a_long_fifo_group_is_never_presented_as_whole_and_goes_back_in_order(ap
     partial = app.cli("dead", "list", "--json", "--queue", "orders", code=3)
     assert len(json.loads(partial.stdout)) == 10 and "25 letters" in partial.stderr
     assert len(listed(app, "--job", "Ship", "--rotate")) == 35
+    app.cli("dead", "show", "s15", "--rotate")
     assert "Deleted 1" in app.cli("dead", "delete", "s20", "--rotate", "--yes").stdout
     app.cli("dead", "redrive", "--job", "Ship", "--yes")
     assert fix_and_drain(app) == [f"s{n} {n} 1" for n in range(35) if n != 20]
@@ -167,3 +171,13 @@ def test_what_is_missing_is_named_in_one_line(project, samconfig, env, fix):
     project.write("samconfig.toml", samconfig)
     said = project.cli("dead", "list", code=1, JOBLANE_LOCAL="", **env).stderr
     assert fix in said and said.count("\n") == 1
+
+
+def test_a_confirmation_covers_only_the_letters_that_were_shown(app):
+    command = [sys.executable, "-m", "joblane", "dead", "delete", "--all"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, cwd=app.root, env=app.env, text=True, **pipes) as process:
+        assert process.stderr.read(9) == "Delete 26"
+        app.script("bill.options(key='late').enqueue(1); drain()")
+        assert "Deleted 26" in process.communicate("y\n", timeout=30)[0]
+    assert [letter["id"] for letter in listed(app)] == ["late"]

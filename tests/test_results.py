@@ -203,3 +203,10 @@ def test_a_token_can_fail_its_job(router, box, tokens, error, outcome):
     box.drain()
     router.fail(tokens[0], error)
     assert outcomes(box.drain()) == [outcome]
+
+
+def test_a_cancelled_job_stays_cancelled_when_its_key_is_used_to_reschedule(router, box):
+    job = router.job("Job", track=True)(lambda n: n)
+    job.options(key="k", delay=600).enqueue(1).cancel()
+    assert job.options(key="k", delay=1200).enqueue(2).result() == 2
+    assert outcomes(box.results) == ["skipped", "finished"]

@@ -3,7 +3,15 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from joblane import BusinessError, ConfigurationError, Context, Retry, Router, Schedule
+from joblane import (
+    BusinessError,
+    ConfigurationError,
+    Context,
+    JoblaneError,
+    Retry,
+    Router,
+    Schedule,
+)
 from joblane.testing import Sandbox, fifo_event, scheduled_event, sqs_event
 
 
@@ -147,3 +155,8 @@ def test_an_async_hold_and_a_task_that_outlives_it(router, box, divide):
 
     asyncio.run(main())
     assert len(box.enqueued()) == 2
+
+
+def test_a_wait_that_could_never_end_raises(router, box):
+    with pytest.raises(JoblaneError, match="give a timeout"):
+        list(router.channel("c").events())

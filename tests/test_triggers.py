@@ -59,6 +59,7 @@ def test_sns_messages_wrapped_and_raw(router, box):
         }
     )
     box.send("123")
+    box.assert_enqueued("Raw", "123")
     assert [each.output for each in box.drain()] == [
         ({"a": 1}, {"plan": "pro", "topic": TOPIC}),
         "123",

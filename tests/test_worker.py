@@ -133,9 +133,10 @@ def test_a_failure_stops_the_worker_with_code_one(router, cause):
 def test_stopping_waits_for_running_jobs_and_gives_back_the_rest(router, local):
     release, source = threading.Event(), MemorySource()
     job = router.job("Wait", retry=Retry(attempts=1))(lambda ctx: release.wait(10) and ctx.attempt)
+    router.job("Quick")(lambda: None).enqueue()
     job.enqueue_many([{}] * 5)
     with worker(router, SqsSource(), source) as first:
-        eventually(lambda: first.running == 1)
+        eventually(lambda: first.running == 1 and depth(router) == (0, 5, 0))
         unstarted = source.add("Wait")
         threading.Thread(
             target=lambda: eventually(lambda: depth(router).waiting == 4) and release.set()
@@ -193,13 +194,13 @@ def test_queued_jobs_are_retried_dead_lettered_and_kept_in_fifo_order(router, lo
     assert depth(router, "orders", dead=True).waiting == 4
 
 
-def test_prefetch_is_bounded_and_a_rate_of_zero_takes_nothing(router, local):
+def test_slow_jobs_are_not_hoarded_and_a_rate_of_zero_takes_nothing(router, local):
     release = threading.Event()
     router.job("Wait")(lambda: release.wait(10)).enqueue_many([{}] * 500)
     router.job("Never", queue="orders")(lambda: None).enqueue()
     with worker(router, SqsSource(), SqsSource("orders", rate=0), concurrency=3) as busy:
         eventually(lambda: busy.running == 3)
-        assert depth(router).in_flight == 10
+        assert depth(router).in_flight == 3
         release.set()
         eventually(lambda: depth(router) == (0, 0, 0))
     assert depth(router, "orders").waiting == 1
@@ -230,11 +231,13 @@ def test_throttling_is_ridden_out_and_deletes_are_batched(router, cloud):
     [
         ("GetQueueAttributes", "QueueDoesNotExist", "does not exist"),
         ("ReceiveMessage", "AccessDenied", "allow sqs:ReceiveMessage"),
+        ("DeleteMessageBatch", "AccessDenied", "allow sqs:DeleteMessage"),
     ],
 )
 def test_a_missing_queue_or_denied_access_is_fatal(router, cloud, call, code, text):
+    router.job("Job")(lambda: None).enqueue()
     cloud.fail(call, code)
-    failing = worker(router, SqsSource())
+    failing = worker(router, SqsSource(poll_wait=0))
     with pytest.raises(ConfigurationError, match=text):
         failing.run()
         raise failing.error

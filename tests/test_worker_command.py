@@ -24,6 +24,9 @@ JOBS = """
     def other(ctx: Context):
         note(f"other {ctx.remaining:.0f}")
 
+    @router.job
+    def quick(): ...
+
     @router.job(shutdown_on=MemoryError)
     def fatal():
         raise MemoryError
@@ -39,7 +42,8 @@ def app(project):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGQUIT])
 def test_a_signal_lets_the_running_job_finish(app, number):
-    app.script("wait.enqueue_many([{}] * 3)")
+    # A quick job first, so that the worker fetches ahead.
+    app.script("quick.enqueue(), wait.enqueue_many([{}] * 3)")
     with app.running(*WORKER, "--health-file", "beat", "--name", "w1") as process:
         eventually(app.notes)
         app.cli("health", "beat")

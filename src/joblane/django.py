@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -18,8 +18,13 @@ from django.utils.json import normalize_json
 from django.utils.module_loading import autodiscover_modules
 
 from joblane.declarations.context import Context
+from joblane.declarations.errors import ConfigurationError
 from joblane.declarations.queue import Queue
 from joblane.router import Router
+
+Args = Sequence[Any]
+Kwargs = dict[str, Any]
+_NONE: Kwargs = {}
 
 
 def setup(alias: str = "default") -> Router:
@@ -39,7 +44,8 @@ class JoblaneBackend(BaseTaskBackend):  # type: ignore[misc]
     def __init__(self, alias: str, params: dict[str, Any]) -> None:
         super().__init__(alias, params)
         self.job_options = dict(self.options)
-        self.declared = self.job_options.pop("queues", None) or [*map(Queue, sorted(self.queues))]
+        given = self.job_options.pop("queues", None) or sorted(self.queues)
+        self.declared = [Queue(each) if isinstance(each, str) else each for each in given]
         self.queues: set[str] = {queue.name for queue in self.declared} or {"default"}
 
     def validate_task(self, task: Any) -> None:
@@ -68,7 +74,11 @@ class JoblaneBackend(BaseTaskBackend):  # type: ignore[misc]
 
 @cache
 def _router(alias: str) -> Router:
-    router = Router(task_backends[alias].declared)
+    if not isinstance(backend := task_backends[alias], JoblaneBackend):
+        raise ConfigurationError(
+            f"Set the BACKEND of TASKS[{alias!r}] to {__name__}.JoblaneBackend."
+        )
+    router = Router(backend.declared)
 
     @router.middleware
     def fresh_connections(ctx: Context, call_next: Callable[[], Any]) -> Any:
@@ -82,14 +92,14 @@ def _router(alias: str) -> Router:
 
 
 def _job(task: Any) -> Callable[..., Any]:
-    def arguments(ctx: Context, args: list[Any], kwargs: dict[str, Any]) -> list[Any]:
+    def arguments(ctx: Context, args: Args, kwargs: Kwargs) -> Args:
         result = _result(task, ctx.id, ctx.attempt, args, kwargs)
         return [TaskContext(task_result=result), *args] if task.takes_context else args
 
-    def run(ctx: Context, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    def run(ctx: Context, args: Args = (), kwargs: Kwargs = _NONE) -> Any:
         return task.func(*arguments(ctx, args, kwargs), **kwargs)
 
-    async def arun(ctx: Context, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    async def arun(ctx: Context, args: Args = (), kwargs: Kwargs = _NONE) -> Any:
         # The async ORM has its connections on a thread of its own.
         await sync_to_async(_close_stale_connections)()
         try:

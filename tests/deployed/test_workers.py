@@ -43,9 +43,10 @@ def test_jobs_that_run_or_wait_for_five_visibility_timeouts_run_once(project):
     project.app("job = router.job('Job')(lambda n: note(n) or time.sleep(10 * (n == 0)))")
     with ministack() as endpoint:
         connect(project, endpoint)
-        project.script("job.enqueue_many({'n': n} for n in range(3))")
+        # The quick job makes the worker fetch the others ahead.
+        project.script("job.enqueue_many({'n': n} for n in (1, 0, 2, 3))")
         with project.running(*WORKER[:3], log="first"):
-            eventually(project.notes)
+            eventually(lambda: "0" in project.notes())
             with project.running(*WORKER, log="second"):
-                eventually(lambda: len(project.notes()) >= 3, 30)
-    assert Counter(project.notes()) == Counter("012") and "Finished" not in project.log("second")
+                eventually(lambda: len(project.notes()) >= 4, 30)
+    assert Counter(project.notes()) == Counter("0123") and "Finished" not in project.log("second")

@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import time
+from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
@@ -72,7 +73,8 @@ def _selecting(command: options.Command) -> options.Command:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with progress_bar("dead letters") as advance:
             letters = DeadLetters(runtime, chosen, selection, rotate, advance)
-            command(letters, **arguments)
+            with contextlib.closing(letters):
+                command(letters, **arguments)
         for queue, count in letters.unseen.items():
             why = "Something else is reading them; try again shortly."
             if queue.fifo and not rotate:
@@ -82,6 +84,9 @@ def _selecting(command: options.Command) -> options.Command:
             )
         if letters.unseen:
             raise SystemExit(_PARTIAL)
+        if letters.unmatched and command.__name__ != "show":
+            ids = ", ".join(sorted(letters.unmatched)[:10])
+            raise click.ClickException(clean(f"No dead letter matches {ids}."))
 
     return run
 
@@ -120,6 +125,8 @@ def show(letters: DeadLetters, as_json: bool) -> None:
     """Show a dead letter's data and traceback."""
     with contextlib.closing(letters.look()) as found:
         letter = next(found, None)
+        if click.get_current_context().params["rotate"]:
+            deque(found, 0)  # Only a whole rotation keeps the order.
     if letter is None:
         if not letters.unseen:
             raise click.ClickException("No dead letter matches.")

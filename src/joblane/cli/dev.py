@@ -57,7 +57,7 @@ class _Supervisor:
     def __init__(self, project: Project, tracebacks: bool) -> None:
         from joblane.backends.embedded import EmbeddedBackend
 
-        path = os.environ.get("JOBLANE_LOCAL") or str(project.root / DEFAULT_FILE)
+        path = os.path.abspath(os.environ.get("JOBLANE_LOCAL") or project.root / DEFAULT_FILE)
         self._command = [sys.executable, "-m", "joblane.cli.dev_queue", project.app]
         self._settings = {"anchor": int(time.time()), "tracebacks": tracebacks}
         self._backend = EmbeddedBackend(path)

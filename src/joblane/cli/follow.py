@@ -65,6 +65,7 @@ class Follower:
     def _is_running(self, group: Group) -> bool:
         size, done, dead = group.progress()
         self._draw(group.id, f"group, {dead} dead" if dead else "group", done + dead, size)
+        self._well &= not dead
         return done + dead < size
 
     def _draw(self, key: str, label: str, done: int, total: int) -> None:

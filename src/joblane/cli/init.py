@@ -14,7 +14,8 @@ from joblane.cli.terminal import clean
     "folder", metavar="DIR", default=".", type=click.Path(file_okay=False, path_type=Path)
 )
 @click.option("--from", "given", metavar="URL", help="Joblane's wheel, folder or git URL.")
-def init(folder: Path, given: str | None) -> None:
+@click.option("--app", metavar="MODULE:ATTR", help="An existing router, in place of the sample.")
+def init(folder: Path, given: str | None, app: str | None) -> None:
     """Start a project in DIR, or add what is missing to one."""
     from joblane.infra import scaffold
     from joblane.infra.project import Project, read_toml
@@ -24,12 +25,13 @@ def init(folder: Path, given: str | None) -> None:
     origin = origin or scaffold.origin()
     root = folder.resolve()
     plan, pyproject = scaffold.Scaffold(root.name), root / "pyproject.toml"
-    source = "." if (root / plan.package).is_dir() else "src"
+    plan.app = app or plan.app
+    source = "." if app or (root / plan.package).is_dir() else "src"
     _write(root, {pyproject.name: plan.pyproject(origin), **plan.settings()})
     found = read_toml(pyproject)
     tools = found.get("tool", {})
     if "joblane" not in tools:
-        if not (root / source / plan.package / "jobs.py").exists():
+        if not (app or (root / source / plan.package / "jobs.py").exists()):
             _write(root, plan.application(source) | plan.tests())
         with pyproject.open("a", encoding="utf-8") as file:
             file.writelines(

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from joblane.cli.options import Command, with_project
+from joblane.cli.terminal import clean
 from joblane.declarations.errors import ConfigurationError
 
 if TYPE_CHECKING:
@@ -56,3 +58,7 @@ def default_to_samconfig(project: Project) -> None:
     profile, region = (flags[name] or saved.get(name) for name in ("profile", "region"))
     backend = AwsBackend(stack, profile, region)
     project.router.runtime.connect = lambda: backend
+    if not flags["stack"] and sys.stderr.isatty():
+        click.echo(
+            clean(f"Using stack {stack} from samconfig.toml; JOBLANE_LOCAL is not set."), err=True
+        )

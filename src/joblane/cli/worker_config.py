@@ -85,6 +85,7 @@ class WorkerConfig:
     def worker(self, queues: Sequence[str]) -> Worker:
         registry = self._router.registry
         sources: list[Source] = []
+        caps: dict[str, list[Cap]] = {}
         widest = 1
         for queue in map(registry.queue, dict.fromkeys(queues or registry.queues)):
             code = {
@@ -92,18 +93,17 @@ class WorkerConfig:
                 "batch_size": min(queue.batch_size, MAX_ENTRIES),
             }
             settings = code | self._top | self._queues.get(queue.name, {})
-            # A job's override can raise its queue's concurrency, for that job alone.
-            own = {
-                spec.name: self._jobs.get(spec.name, {}).get("concurrency", settings["concurrency"])
-                for spec in registry.jobs.values()
-                if spec.queue == queue.name
-            }
-            settings["concurrency"] = max([settings["concurrency"], *own.values()])
+            # A job's override is for that job alone; the others still share the queue's.
+            shared = Cap(settings["concurrency"])
+            for spec in (spec for spec in registry.jobs.values() if spec.queue == queue.name):
+                own = self._jobs.get(spec.name, {})
+                caps[spec.name] = [Cap(own.get("concurrency"), own.get("rate"))]
+                caps[spec.name] += [] if "concurrency" in own else [shared]
+                settings["concurrency"] = max(settings["concurrency"], own.get("concurrency", 0))
+                _override(spec, settings | own)
             widest = max(widest, settings["concurrency"])
             polling = ("batch_size", "poll_wait", "rate", "concurrency")
             sources.append(SqsSource(queue, **{k: settings[k] for k in polling if k in settings}))
-            for name, concurrency in own.items():
-                self._jobs.setdefault(name, {})["concurrency"] = concurrency
         if self.get("schedules"):
             sources.append(IntervalSource(self._router))
         health = Health(
@@ -113,10 +113,7 @@ class WorkerConfig:
             stuck_after=self.get("stuck_after"),
         )
         worker = Worker(self._router, sources, widest, health, self.get("shutdown_timeout", 30))
-        for spec in registry.jobs.values():
-            own = self._jobs.get(spec.name, {})
-            worker.pool.caps[spec.name] = Cap(own.get("concurrency"), own.get("rate"))
-            _override(spec, self._top | self._queues.get(spec.queue, {}) | own)
+        worker.pool.caps = caps
         return worker
 
     def _overrides(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from enum import Enum
 from typing import Any
 
 from joblane.declarations.values import Duration, seconds
@@ -32,16 +33,24 @@ class Snooze(Exception):
         super().__init__(self.delay)
 
 
+def code_of(code: str | int | Enum) -> str:
+    """Return a business error's code as it travels."""
+    value = code.value if isinstance(code, Enum) else code
+    if not isinstance(value, str | int):
+        raise InvalidDataError(f"A code is a string, a number or an enum, not {code!r}.")
+    return str(value)
+
+
 class BusinessError(Exception):
     """Finish with a code. The job is neither retried nor dead."""
 
-    def __init__(self, code: str, message: str = "") -> None:
-        super().__init__(code, message)
-        self.code = code
+    def __init__(self, code: str | int | Enum, message: str = "") -> None:
+        self.code = code_of(code)
+        super().__init__(self.code, message)
         self.message = message
 
     def __str__(self) -> str:
-        return f"{self.code}: {self.message}" if self.message else str(self.code)
+        return f"{self.code}: {self.message}" if self.message else self.code
 
 
 class JoblaneError(Exception):

@@ -57,6 +57,7 @@ class Message(TypedDict, total=False):
     state: Any
     once: bool
     track: bool
+    ticket: str
     channel: str
     then: Link
     on_error: dict[str, Link]
@@ -89,6 +90,7 @@ _OPTIONAL: dict[str, schema.CoreSchema] = {
     "state": schema.any_schema(),
     "once": schema.bool_schema(),
     "track": schema.bool_schema(),
+    "ticket": _NAME,
     "channel": _NAME,
     "then": _LINK,
     "on_error": schema.dict_schema(values_schema=_LINK),

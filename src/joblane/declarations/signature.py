@@ -87,7 +87,12 @@ class Signature:
         """Return the job's arguments from a message's data and headers."""
         try:
             if self._by_name:
-                return self._codec.load({} if data is None else data)
+                if type(data) is not dict and data is not None and self.types:
+                    raise ValueError(
+                        f"it is a {type(data).__name__}, not an object; a parameter annotated "
+                        "Annotated[T, Data()] would take it whole"
+                    )
+                return self._codec.load(data if type(data) is dict else {})
             found, rest = self._gather(data, headers or {})
             return self._codec.load(found) | (rest if self._takes_rest else {})
         except ValueError as error:

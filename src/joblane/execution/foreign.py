@@ -121,7 +121,10 @@ def _read_s3(
             key = decode_key(key)
         case _:
             raise InvalidMessageError("The S3 event names no bucket and key.")
-    job = _require(_bound(registry, queue, S3, lambda on: on.matches(bucket, event, key)), bucket)
+    job = _require(
+        _bound(registry, queue, S3, lambda on: on.matches(bucket, event, key)),
+        f"{event} for such a key in {bucket}",
+    )
     version = details.get("versionId") or details.get("version-id")
     data = {"bucket": bucket, "key": key, "event": event, "size": details.get("size")}
     sequence = details.get("sequencer")

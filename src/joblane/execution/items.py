@@ -18,7 +18,13 @@ class Cell:
     write, which is five reads.
     """
 
-    def __init__(self, runtime: Runtime, key: Key, lifetime: float, expected: bool = False) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        key: Key,
+        lifetime: float | Callable[[Value], float],
+        expected: bool = False,
+    ) -> None:
         self._expected = expected
         self._runtime = runtime
         self._key = key
@@ -38,7 +44,8 @@ class Cell:
             if value is None:
                 seen = store.get(self._key)
             else:
-                written, seen = store.swap(self._key, seen, value, clock.now() + self._lifetime)
+                lifetime = self._lifetime(value) if callable(self._lifetime) else self._lifetime
+                written, seen = store.swap(self._key, seen, value, clock.now() + lifetime)
                 if written:
                     break
                 if tries > 1:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from joblane.declarations.errors import ConfigurationError
 from joblane.declarations.queue import MAX_ENTRIES, MAX_VISIBILITY
 from joblane.execution.ports import Address, Backend, Rejection
 from joblane.execution.run import Run
@@ -54,7 +55,10 @@ def _in_batches(
                     again.append(chunk[index])
         except Exception as error:
             runtime.telemetry.fault(complaint, error)
-            again.extend(chunk)
+            if not isinstance(error, ConfigurationError):
+                again.extend(chunk)
+            elif runtime.refused:
+                runtime.refused(error)
 
     chunks = [runs[start : start + MAX_ENTRIES] for start in range(0, len(runs), MAX_ENTRIES)]
     each(attempt, chunks, runtime.width)

@@ -33,6 +33,8 @@ class Runtime:
     chance: Callable[[], float] = _chance
     #: An application's loop, to run async jobs on in place of Joblane's.
     loop: AbstractEventLoop | None = None
+    #: Hears that the queue will never take a deletion or a change of visibility.
+    refused: Callable[[ConfigurationError], None] | None = None
 
     @property
     def backend(self) -> Backend:

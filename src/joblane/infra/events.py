@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from joblane.declarations.message import format_time
+from joblane.execution.producing.options import Named
 from joblane.execution.producing.producer import Prepared
 
 _ACCOUNT = "123456789012"
@@ -29,6 +30,8 @@ def sqs_event(
     """Return a batch. A prepared job brings its own queue and group; other bodies are sent raw."""
     records = []
     for number, given in enumerate(bodies, 1):
+        if isinstance(given, list):
+            raise TypeError("Pass each job or body as its own argument: sqs_event(*jobs).")
         name, own_group = queue, group
         if isinstance(given, Prepared):
             body, own_group = given.outgoing.body, group or given.outgoing.group
@@ -73,8 +76,9 @@ def fifo_event(*bodies: Body, queue: str = "default", group: str | None = None) 
     return event
 
 
-def scheduled_event(name: str, at: datetime | None = None) -> dict[str, Any]:
-    """Return what Scheduler sends for a schedule called `name` that has no input."""
+def scheduled_event(job: Named | str, at: datetime | None = None) -> dict[str, Any]:
+    """Return what Scheduler sends for a schedule that has the job's name and no input."""
+    name = getattr(job, "name", job)
     return {
         "version": "0",
         "id": str(uuid.uuid4()),

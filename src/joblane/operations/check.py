@@ -2,26 +2,14 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
-from typing import NamedTuple
-
 from joblane.declarations.queue import MIN_RECEIVES, RETENTION, Queue
 from joblane.declarations.registry import Registry
-from joblane.declarations.spec import JobSpec
 from joblane.declarations.values import DAY
 from joblane.infra import policies
+from joblane.operations.check_schedules import check_schedules
 from joblane.operations.deployment import Consumer, Deployment, is_on
+from joblane.operations.finding import Finding
 from joblane.operations.grants import Grants
-
-
-class Finding(NamedTuple):
-    """An error can lose, repeat or stall jobs. A warning costs a guarantee in rarer cases."""
-
-    level: str
-    subject: str
-    problem: str
-    fix: str
 
 
 def check(registry: Registry, deployment: Deployment) -> list[Finding]:
@@ -29,7 +17,8 @@ def check(registry: Registry, deployment: Deployment) -> list[Finding]:
     for queue in registry.queues.values():
         findings += _QueueCheck(registry, deployment, queue).run()
     for spec in registry.jobs.values():
-        findings += _check_schedules(spec, deployment)
+        found = deployment.find_queue(registry.queues[spec.queue], len(registry.queues) == 1)
+        findings += check_schedules(spec, deployment, found)
     return list(dict.fromkeys(findings))
 
 
@@ -62,6 +51,12 @@ class _QueueCheck:
                 self._check_function(consumer)
                 self._check_variables(consumer)
                 self._check_permissions(consumer)
+            else:
+                self._say(
+                    "Its function is defined elsewhere, so it is unchecked.",
+                    "Check the live resources.",
+                    serious=False,
+                )
         return self._found
 
     def _say(self, problem: str, fix: str, serious: bool = True) -> None:
@@ -128,6 +123,13 @@ class _QueueCheck:
                 "s, so a slow or throttled batch is delivered twice.",
                 f"Set VisibilityTimeout to at least {6 * timeout + window:g}.",
             )
+        if longer := [s.name for s in self._jobs if timeout and (s.timeout or 0) > timeout]:
+            self._say(
+                f"The function's timeout is {timeout:g} s, so {longer[0]} is stopped before its "
+                "own.",
+                "Raise Timeout.",
+                serious=False,
+            )
         reserved = number(function.get("ReservedConcurrentExecutions"), None)
         shares = [
             number((each.mapping.get("ScalingConfig") or {}).get("MaximumConcurrency"), 1250) or 0
@@ -165,11 +167,12 @@ class _QueueCheck:
                 needs_table,
             ),
         }
-        for name, (harm, value, serious) in (
-            {} if "JOBLANE_STACK" in variables else wanted
-        ).items():
-            if not variables.get(name):
+        for name, (harm, value, serious) in wanted.items():
+            found = self._deployment.variable(consumer, name)
+            if not found:
                 self._say(f"The function lacks {name}, so {harm}.", f"Set it to {value}.", serious)
+            elif name != "JOBLANE_TABLE" and isinstance(found, dict) and "'Arn'" in str(found):
+                self._say(f"{name} is an ARN, so {harm}.", f"Set it to {value}.")
         if str(variables.get("JOBLANE_PARTIAL_BATCH")).lower() not in ("1", "true"):
             self._say(
                 "The function lacks JOBLANE_PARTIAL_BATCH, so one failed job fails its invocation.",
@@ -177,9 +180,9 @@ class _QueueCheck:
             )
 
     def _check_permissions(self, consumer: Consumer) -> None:
-        deployment, variables = self._deployment, consumer.variables
+        deployment = self._deployment
         grants = Grants(deployment, consumer)
-        dead = deployment.target(variables.get(self._queue.variable(dead=True)))
+        dead = deployment.target(deployment.variable(consumer, self._queue.variable(dead=True)))
         needs = [
             (
                 [*policies.CONSUME, "sqs:SendMessage"],
@@ -195,11 +198,13 @@ class _QueueCheck:
             ),
             (
                 policies.STORE,
-                deployment.target(variables.get("JOBLANE_TABLE")),
+                deployment.target(deployment.variable(consumer, "JOBLANE_TABLE")),
                 "the table",
                 "retries stall",
             ),
         ]
+        if "JOBLANE_STACK" in consumer.variables:
+            needs.append((["cloudformation:DescribeStacks"], "*", "its stack", "it finds no queue"))
         for actions, resource, what, harm in needs:
             if missing := [
                 each for each in actions if resource and not grants.allows(each, resource)
@@ -216,48 +221,3 @@ class _QueueCheck:
                     f"The function may not {', '.join(missing)} on {what}, so {harm}.",
                     "Allow that in its role.",
                 )
-
-
-def _check_schedules(spec: JobSpec, deployment: Deployment) -> Iterator[Finding]:
-    known = (spec.name, *spec.aliases)
-    naming = re.compile(rf"""job\\*"\s*:\s*\\*"({"|".join(map(re.escape, known))})\\*\"""")
-    senders = [
-        each
-        for each in (deployment.senders() if spec.timetables else ())
-        if naming.search(each.input) or (not each.input and each.name in known)
-    ]
-    subject, wanted = (
-        f"job {spec.name}",
-        [e for table in spec.timetables for e in table.expressions],
-    )
-    if len(senders) < len(wanted):
-        tick = f'{{"job": "{spec.name}", "scheduled_at": "<aws.scheduler.scheduled-time>"}}'
-        problem = f"{len(senders)} of its {len(wanted)} schedules exist, so it misses runs."
-        yield Finding(
-            "error",
-            subject,
-            problem,
-            f"Add a schedule for {', '.join(wanted)} that sends {tick} to its queue.",
-        )
-    elif stray := [each for each in senders if each.expression not in wanted]:
-        problem = f"It is scheduled as {stray[0].expression}, which the code does not say."
-        yield Finding("warning", subject, problem, f"Use {', '.join(wanted)}, or change the code.")
-    for sender in senders:
-        if sender.input and "scheduled_at" not in sender.input:
-            problem = (
-                "Its schedule's input has no scheduled_at, so a tick can run twice or overlap."
-            )
-            yield Finding(
-                "warning", subject, problem, 'Add "scheduled_at": "<aws.scheduler.scheduled-time>".'
-            )
-        function = deployment.functions.get(sender.target or "")
-        if function is not None and not _keeps_failures(deployment, function):
-            problem = (
-                "Its schedule invokes the function, and Lambda drops a run that fails three times."
-            )
-            yield Finding("warning", subject, problem, "Send the schedule to the queue.")
-
-
-def _keeps_failures(deployment: Deployment, function: dict[str, object]) -> bool:
-    settings = ("DeadLetterQueue", "DeadLetterConfig", "EventInvokeConfig")
-    return any(map(function.get, settings)) or any(deployment.each("Lambda::EventInvokeConfig"))

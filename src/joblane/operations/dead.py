@@ -49,11 +49,23 @@ class DeadLetters:
         self.unseen: dict[Queue, int] = {}
         #: How many letters have been sent back or deleted.
         self.moved = 0
+        #: The ids that were asked for, and that no letter has had.
+        self.unmatched = set(selection.ids)
+        self._shown = sqlite3.connect("")
+        self._shown.execute("CREATE TABLE shown (letter TEXT PRIMARY KEY)")
+        self._only_shown = False
 
     def look(self) -> Generator[Letter, None, None]:
         with contextlib.closing(self._sweep(MAX_ENTRIES)) as batches:
             for _, _, batch in batches:
+                shown = [[letter.time + letter.id] for letter, _ in batch]
+                self._shown.executemany("REPLACE INTO shown VALUES (?)", shown)
                 yield from (letter for letter, _ in batch)
+        # What comes after somebody has looked is not theirs to change, unless they saw a part.
+        self._only_shown = not self.unseen
+
+    def close(self) -> None:
+        self._shown.close()
 
     def delete(self, rate: float | None = None) -> None:
         self._take(lambda queue, batch: None, rate)
@@ -88,6 +100,14 @@ class DeadLetters:
                 if rate:
                     time.sleep(max(began + self.moved / rate - time.monotonic(), 0))
 
+    def _is_chosen(self, letter: Letter) -> bool:
+        query, key = "SELECT 1 FROM shown WHERE letter = ?", [letter.time + letter.id]
+        if self._only_shown and not self._shown.execute(query, key).fetchone():
+            return False
+        if chosen := self._selection.holds(letter):
+            self.unmatched.discard(letter.id)
+        return chosen
+
     def _sweep(self, size: int) -> Generator[tuple[Sweep, Queue, Batch], None, None]:
         self.unseen = {}
         for queue in self._queues:
@@ -95,7 +115,7 @@ class DeadLetters:
                 for records in sweep:
                     self.progress(sweep.seen, sweep.total)
                     read = [(Letter.of(queue, record), record) for record in records]
-                    if batch := [pair for pair in read if self._selection.holds(pair[0])]:
+                    if batch := [pair for pair in read if self._is_chosen(pair[0])]:
                         yield sweep, queue, batch
                 self.progress(0, 0)
                 if sweep.unseen:
@@ -132,7 +152,12 @@ def import_letters(runtime: Runtime, lines: Iterable[bytes], dry_run: bool) -> i
                     print(json.dumps(Letter.imported(json.loads(line), registry)), file=checked)
                     count += 1
             except (ValueError, TypeError, AttributeError, RecursionError) as error:
-                raise InvalidDataError(f"Nothing was enqueued. Line {number}: {error}") from None
+                why = (
+                    "it is not one JSON object"
+                    if isinstance(error, json.JSONDecodeError)
+                    else error
+                )
+                raise InvalidDataError(f"Nothing was enqueued. Line {number}: {why}") from None
         checked.seek(0)
         for start in range(0, 0 if dry_run else count, _IMPORTED_AT_ONCE):
             some = (Letter(*json.loads(line)) for line in islice(checked, _IMPORTED_AT_ONCE))

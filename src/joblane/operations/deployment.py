@@ -34,6 +34,7 @@ class Sender(NamedTuple):
     input: str
     target: str | None
     expression: Any
+    timezone: Any
 
 
 class Deployment:
@@ -63,10 +64,8 @@ class Deployment:
         match value:
             case str():
                 return value
-            case {"Ref": str(name)} | {"Fn::GetAtt": [str(name), *_]}:
-                return name
-            case {"Fn::GetAtt": str(path)}:
-                return path.partition(".")[0]
+            case {"Ref": str(name)} | {"Fn::GetAtt": [str(name), *_] | str(name)}:
+                return name.partition(".")[0]
             case dict():
                 words = re.findall(r"[A-Za-z0-9]+", json.dumps(value))
                 return next((word for word in words if word in self.resources), None)
@@ -79,14 +78,21 @@ class Deployment:
             value = parameter.get("Default", "")
         return default if value is None else float(value) if str(value).isdecimal() else None
 
+    def output(self, variable: str) -> Any:
+        return (self._template.get("Outputs") or {}).get(output_name(variable), {}).get("Value")
+
+    def variable(self, consumer: Consumer, name: str) -> Any:
+        """Return what a function's Joblane would find, directly or through JOBLANE_STACK."""
+        through_stack = self.output(name) if "JOBLANE_STACK" in consumer.variables else None
+        return consumer.variables.get(name) or through_stack
+
     def find_queue(self, queue: Queue, only_one: bool) -> str | None:
-        output = (self._template.get("Outputs") or {}).get(output_name(queue.variable()), {})
         named = [
             Consumer("", each, {}).variables.get(queue.variable())
             for each in self.functions.values()
         ]
         queues = dict(self.each("SQS::Queue"))
-        for name in (*map(self.target, (output.get("Value"), *named)), queue.arn):
+        for name in (*map(self.target, (self.output(queue.variable()), *named)), queue.arn):
             if name in queues:
                 return name
         dead = {self.dead_letter_queue(name) for name in queues}
@@ -103,7 +109,7 @@ class Deployment:
         )
 
     def redrive(self, queue: str) -> Properties:
-        policy = self.properties(queue).get("RedrivePolicy") or {}
+        policy = when_present(self.properties(queue).get("RedrivePolicy")) or {}
         parsed: Properties = json.loads(policy) if isinstance(policy, str) else policy
         return parsed
 
@@ -153,8 +159,20 @@ class Deployment:
                 for to in targets:
                     text = str(to.get("Input") or "")
                     yield Sender(
-                        str(each.get("Name", name)), text, self.target(to.get("Arn")), expression
+                        str(each.get("Name", name)),
+                        text,
+                        self.target(to.get("Arn")),
+                        expression,
+                        each.get("ScheduleExpressionTimezone", "UTC"),
                     )
+
+
+def when_present(value: Any) -> Any:
+    """Take the branch of an `Fn::If` that sets something."""
+    match value:
+        case {"Fn::If": [_, {"Ref": "AWS::NoValue"}, branch] | [_, branch, _]}:
+            return when_present(branch)
+    return value
 
 
 def is_on(properties: Properties) -> bool:

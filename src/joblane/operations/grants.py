@@ -7,7 +7,7 @@ from typing import Any
 
 from joblane.infra import policies
 from joblane.infra.overlays import listed
-from joblane.operations.deployment import Consumer, Deployment
+from joblane.operations.deployment import Consumer, Deployment, when_present
 
 _POLLING = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes"]
 _MANAGED = {
@@ -38,7 +38,9 @@ class Grants:
             return
         if any(name == consumer.name for name, *_ in deployment.events("SQS")):
             self._add("AWSLambdaSQSQueueExecutionRole")
-        self.known = "Connectors" not in deployment.resources.get(consumer.name, {})
+        connectors = [each.get("Source") for _, each in deployment.each("Serverless::Connector")]
+        connected = "Connectors" in deployment.resources.get(consumer.name, {})
+        self.known = not (connected or {"Id": consumer.name} in connectors)
         for policy in listed(function.get("Policies")):
             self._add(policy)
 
@@ -73,7 +75,8 @@ class Grants:
                 self._add(policy)
 
     def _add(self, policy: Any) -> None:
-        match policy:
+        managed = dict(self._deployment.each("IAM::ManagedPolicy"))
+        match policy := when_present(policy):
             case {"PolicyDocument": document}:
                 self._add(document)
             case {"Statement": statements}:
@@ -81,8 +84,8 @@ class Grants:
             case dict() if (kind := next(iter(policy), "")).endswith("Policy"):
                 resources = list((policy[kind] or {}).values())
                 self._statements.append(policies.allow(_SAM_TEMPLATES.get(kind, []), resources))
-            case _ if self._deployment.target(policy) in self._deployment.resources:
-                self._add(self._deployment.properties(self._deployment.target(policy)))
+            case _ if (name := self._deployment.target(policy) or "") in managed:
+                self._add(managed[name].get("PolicyDocument"))
             case _:
                 text = str(policy)
                 actions = [a for name, some in _MANAGED.items() if name in text for a in some]

@@ -35,8 +35,9 @@ class Letter(NamedTuple):
 
     @classmethod
     def of(cls, queue: Queue, record: Record) -> Letter:
-        reason, system = letters.reason(record) or _NO_REASON, record["attributes"]
-        known: Any = {} if "id" in reason else _envelope(record["body"]) or {}
+        reason, system = letters.reason(record), record["attributes"]
+        reason = reason if "error" in reason else reason | _NO_REASON
+        known: Any = {} if "job" in reason and "id" in reason else _envelope(record["body"]) or {}
         attempts = reason.get("attempts", "")
         return cls(
             reason.get("id") or known.get("id") or record["messageId"],

@@ -21,14 +21,13 @@ class Survey:
         self._backend = backend
         self._resources: dict[str, Any] = {}
         self._arns: dict[str, str] = {}
-        outputs = {}
+        outputs = {output_name("JOBLANE_TABLE"): {"Value": backend.settings.get("JOBLANE_TABLE")}}
         for queue in registry.queues.values():
+            if dead := backend.settings.get(variable := queue.variable(dead=True)):
+                outputs[output_name(variable)] = {"Value": self._add_queue(dead)}
             arn = self._add_queue(backend.url(Address(queue)))
             outputs[output_name(queue.variable())] = {"Value": arn}
-            if dead := backend.settings.get(queue.variable(dead=True)):
-                self._add_queue(dead)
-        for output in outputs.values():
-            self._add_mappings(output["Value"])
+            self._add_mappings(arn)
         if any(spec.timetables for spec in registry.jobs.values()):
             self._add_schedules()
         self.template = {"Resources": self._resources, "Outputs": outputs}

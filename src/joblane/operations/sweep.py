@@ -14,12 +14,13 @@ from typing import Self
 
 from joblane.declarations.errors import BackendError
 from joblane.declarations.message import digest, new_id
-from joblane.declarations.queue import MAX_ENTRIES, Queue
+from joblane.declarations.queue import MAX_ATTRIBUTES, MAX_BYTES, MAX_ENTRIES, Queue
 from joblane.execution import letters
 from joblane.execution.ports import Address, Outgoing, Record
 from joblane.execution.producing import producer
 from joblane.execution.running.threads import each
 from joblane.execution.runtime import Runtime
+from joblane.operations.letter import Letter
 
 _CLOCK_SKEW = 60
 
@@ -67,16 +68,17 @@ class Sweep:
         while True:
             records = self._backend.receive(self._source, self._size, self._wait, self._visibility)
             fresh = [record for record in records if self._hold(record)]
-            self.seen += len(fresh)
+            # A letter that has come since must not stand in for one that is hidden.
+            self.seen += sum(_sent(record) <= self._began for record in fresh)
             self._removed = set()
             if fresh:
                 patience = time.monotonic() + self._visibility + 20
                 yield fresh
             if self._source.queue.fifo:
                 self._slide(records, fresh)
-            elif records and not fresh and (repeats := repeats + 1) % 50 == 1:
+            if records and not (fresh or self._removed) and (repeats := repeats + 1) % 50 == 1:
                 self._visibility = min(2 * self._visibility, 3600)  # They came back too soon.
-            if fresh or (records and self.seen < self.total):
+            if fresh or (records and self.seen < self.total and time.monotonic() < patience):
                 continue
             depth = self._backend.depth(self._source)
             [(ours,)] = self._held.execute("SELECT count(*) FROM held")
@@ -111,20 +113,17 @@ class Sweep:
         if self._rotate and self._held.execute(query, [_content(record)]).fetchone():
             return False
         died_again = letters.redrive_note(record)[0] == self._id
-        sent = int(record["attributes"]["SentTimestamp"]) / 1000
-        return not died_again and sent < self._began + _CLOCK_SKEW
+        return not died_again and _sent(record) < self._began + _CLOCK_SKEW
 
     def _slide(self, records: list[Record], fresh: list[Record]) -> None:
         """Let a FIFO group's next letters through, which those in flight hold back."""
         for record in fresh if self._rotate else ():
             if record["messageId"] not in self._removed:
-                attributes, group = (
-                    record["messageAttributes"],
-                    record["attributes"]["MessageGroupId"],
-                )
-                copy = Outgoing(record["body"], 0, 0, group, new_id(), attributes)
-                producer.deliver_one(self._runtime, self._source, copy)
-                self._held.execute("REPLACE INTO rotated VALUES (?)", [_content(record)])
+                copy = _with_identity(self._source.queue, record)
+                group = record["attributes"]["MessageGroupId"]
+                message = Outgoing(copy["body"], 0, 0, group, new_id(), copy["messageAttributes"])
+                producer.deliver_one(self._runtime, self._source, message)
+                self._held.execute("REPLACE INTO rotated VALUES (?)", [_content(copy)])
                 self.remove([record])
         if self._removed:
             self._show([r["receiptHandle"] for r in records if r["messageId"] not in self._removed])
@@ -132,6 +131,22 @@ class Sweep:
     def _show(self, receipts: list[str]) -> None:
         if receipts:
             self._backend.hide(self._source, [(receipt, 0) for receipt in receipts])
+
+
+def _with_identity(queue: Queue, record: Record) -> Record:
+    """A letter that SQS moved takes its id and time from the message, which a copy would lose."""
+    letter, attributes = Letter.of(queue, record), record["messageAttributes"]
+    added = {
+        letters.PREFIX + name: {"dataType": "String", "stringValue": value}
+        for name, value in (("id", letter.id), ("time", letter.time))
+    } | attributes
+    size = len(record["body"].encode()) + letters.size_of(added)
+    fits = len(added) <= MAX_ATTRIBUTES and size <= MAX_BYTES
+    return record | {"messageAttributes": added if fits else attributes}
+
+
+def _sent(record: Record) -> float:
+    return int(record["attributes"]["SentTimestamp"]) / 1000
 
 
 def _content(record: Record) -> str:

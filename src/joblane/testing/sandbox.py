@@ -15,11 +15,12 @@ from pydantic_core import to_jsonable_python
 
 from joblane.backends.embedded import EmbeddedBackend
 from joblane.declarations.context import Context
-from joblane.declarations.errors import InvalidMessageError, JoblaneError
-from joblane.declarations.message import Message, decode, encode, new_id
+from joblane.declarations.errors import JoblaneError
+from joblane.declarations.message import Message, encode, new_id
 from joblane.declarations.registry import Hook
 from joblane.declarations.values import Duration, count, seconds
 from joblane.execution import letters
+from joblane.execution.decode import decode
 from joblane.execution.observing.telemetry import Telemetry
 from joblane.execution.ports import Address, Outgoing, Record
 from joblane.execution.producing import producer
@@ -36,6 +37,7 @@ from joblane.testing.results import Queued, Result
 Named = str | Job[Any, ..., Any]
 
 _MAX_STEPS = 20_000
+_MAX_IDLE = 3600
 
 
 class _Killed(Gone):
@@ -71,6 +73,7 @@ class Sandbox:
         self._runtime = router.runtime
         self._registry = self._runtime.registry
         self._start = start
+        self._idle = 0.0
         self._kills: Counter[str] = Counter()
         self._killer = Hook(self._registry, self._kill_after)
         self._open: EmbeddedBackend | None = None
@@ -78,7 +81,7 @@ class Sandbox:
     def __enter__(self) -> Self:
         runtime = self._runtime
         self._clock = FakeClock(
-            self._start.timestamp() if self._start else math.ceil(time.time()), self.advance
+            self._start.timestamp() if self._start else math.ceil(time.time()), self._wait
         )
         self._open = backend = EmbeddedBackend(":memory:", self._clock)
         self._ticker = Ticker(self._registry.jobs.values(), self._clock.time, self._clock.time)
@@ -109,7 +112,7 @@ class Sandbox:
         attempt: int = 1,
     ) -> Result:
         """Deliver one job now, and nothing else. What it enqueues, or its retry, waits."""
-        spec = self._registry.find(job if isinstance(job, str) else job.name)
+        spec = self._registry.find(self._name(job))
         message: Message = {
             "job": spec.name,
             "id": new_id(),
@@ -186,7 +189,19 @@ class Sandbox:
         return self._open
 
     def _name(self, job: Named) -> str:
-        return self._registry.find(job if isinstance(job, str) else job.name).name
+        # A Django task's job is named by its path.
+        name = job if isinstance(job, str) else getattr(job, "module_path", job.name)
+        return self._registry.find(name).name
+
+    def _wait(self, seconds: float) -> None:
+        """Run jobs for a test that is waiting, unless it would wait for ever."""
+        self._idle = 0 if self.advance(seconds) else self._idle + seconds
+        if self._idle > _MAX_IDLE:
+            self._idle = 0
+            if not self.enqueued():
+                raise JoblaneError(
+                    "Nothing is queued, so this wait would never end; give a timeout."
+                )
 
     def _deliver_next(self, source: Address) -> bool:
         records = self._backend.receive(source, source.queue.batch_size)
@@ -228,22 +243,20 @@ class Sandbox:
 
     def _list(self, job: Named | None, dead: bool) -> list[Queued]:
         found = [
-            _queued(record, dead)
+            _queued(decode(self._runtime, Address(queue), record), dead)
             for queue in self._registry.queues.values()
             for record in self._backend.peek(Address(queue, dead))
         ]
         if job is None:
             return found
-        name = job if isinstance(job, str) else job.name
-        if any(each.name == name for each in found) and name not in self._registry.names:
-            return [each for each in found if each.name == name]
-        spec = self._registry.find(name)
-        return [each for each in found if each.name in (spec.name, *spec.aliases)]
+        # A name that no job has is a mistake, unless a message has it.
+        name = job if any(each.name == job for each in found) else self._name(job)
+        return [each for each in found if each.name == name]
 
     def _expect_waiting(self, job: Named, data: Mapping[str, Any] | None, wanted: bool) -> None:
         __tracebackhide__ = True
         part = self._registry.find(self._name(job)).signature.as_json(data or {})
-        there = any(not part or part.items() <= each.data.items() for each in self.enqueued(job))
+        there = any(_holds(each.data, part) for each in self.enqueued(job))
         if there != wanted:
             waiting = "".join(f"\n  {each.name} {each.data}" for each in self.enqueued()[:50])
             raise AssertionError(
@@ -256,18 +269,20 @@ def _name_of(run: Run) -> str:
     return run.name if run.spec else run.message["job"]
 
 
-def _queued(record: Record, dead: bool) -> Queued:
-    try:
-        message = decode(record["body"])
-    except InvalidMessageError:
-        message = {"job": "", "data": record["body"]}
-    reason = letters.reason(record)
+def _holds(data: Any, part: Any) -> bool:
+    if isinstance(part, dict) and isinstance(data, dict):
+        return part.items() <= data.items()
+    return part in ({}, data)
+
+
+def _queued(run: Run, dead: bool) -> Queued:
+    reason = letters.reason(run.record)
     error = f"{reason['error']}: {reason.get('message', '')}" if reason else "received too often"
     return Queued(
-        reason.get("job") or message["job"],
-        message.get("id") or record["messageId"],
-        message.get("data"),
-        message.get("headers") or {},
+        _name_of(run),
+        reason.get("id") or run.id,
+        run.data if run.message["job"] else run.record["body"],
+        run.headers,
         error if dead else None,
         int(reason["attempts"]) if "attempts" in reason else None,
     )

@@ -22,6 +22,8 @@ from joblane.execution.running.threads import each
 from joblane.execution.runtime import Runtime
 from joblane.execution.settle import settle
 
+#: How often waiting jobs are looked at again.
+TICK = 0.02
 STOPPING = deferred("the worker is stopping")
 
 
@@ -38,7 +40,7 @@ class Cap:
 
     def enter(self, now: float) -> None:
         self._room -= 1
-        self._next = now + self._gap
+        self._next = max(self._next, now - TICK) + self._gap
 
     def leave(self) -> None:
         self._room += 1
@@ -64,8 +66,8 @@ class Pool:
     def __init__(self, runtime: Runtime, size: int, fail: Callable[[BaseException], None]) -> None:
         self.runtime = runtime
         self.size = size
-        #: By job name.
-        self.caps: dict[str, Cap] = {}
+        #: By job name. Jobs may share a cap.
+        self.caps: dict[str, list[Cap]] = {}
         self.running: dict[Run, Lane] = {}
         self.closed = False
         self.last_start = monotonic()
@@ -174,8 +176,9 @@ class Pool:
             caps = self._caps_of(run, lane)
             if not all(cap.allows(now) for cap in caps):
                 continue
-            # A job that was in a crash runs alone, so that another crash is known to be its own.
-            suspect = attempts.crashed(run)
+            # After two crashes a job runs alone, so that a third is known to be its own. One is
+            # not enough to idle the worker for: any deploy can cause it.
+            suspect = attempts.crashed_twice(run)
             if suspect and self.running:
                 return None
             for cap in caps:
@@ -215,7 +218,7 @@ class Pool:
             self._changed.notify_all()
 
     def _caps_of(self, run: Run, lane: Lane) -> list[Cap]:
-        return [cap for cap in (lane.cap, self.caps.get(run.name)) if cap]
+        return [cap for cap in (lane.cap, *self.caps.get(run.name, ())) if cap]
 
     def _report(self, run: Run, lane: Lane) -> None:
         # Metrics are written up to a second later, and must not keep bodies alive until then.

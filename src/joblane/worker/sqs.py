@@ -15,6 +15,7 @@ from joblane.execution.batch import lanes_of
 from joblane.execution.decode import decode
 from joblane.execution.guards import attempts
 from joblane.execution.ports import Address, Record
+from joblane.execution.receipts import hide
 from joblane.execution.run import Run
 from joblane.worker.held import Held
 from joblane.worker.intake import Intake
@@ -97,10 +98,10 @@ class SqsSource:
     def _poll(self, held: Held) -> None:
         failures, last_answer = 0, monotonic()
         try:
-            while self._ask(held):
+            while wanted := self._ask(held):
                 began = monotonic()
                 try:
-                    pause = self._receive(held)
+                    pause = self._receive(held, wanted)
                     failures, last_answer = 0, monotonic()
                 except BackendError as error:
                     last_answer = last_answer if failures else began
@@ -116,8 +117,8 @@ class SqsSource:
         except Exception as error:
             self._fail(error)
 
-    def _ask(self, held: Held) -> bool:
-        """Wait until there is room for another batch. Return False once stopped."""
+    def _ask(self, held: Held) -> int:
+        """Wait until there is room, and return for how many messages: none, once stopped."""
 
         def has_room() -> bool:
             if len(held) + self._asked > self._width + 2 * self._pollers * self._batch_size:
@@ -129,22 +130,22 @@ class SqsSource:
 
         with held.changed:
             held.changed.wait_for(lambda: self._stopped.is_set() or has_room())
-            self._asked += self._batch_size
-        return not self._stopped.is_set()
+            free = self._batch_size if self._quick else self._width - held.unsettled
+            wanted = 0 if self._stopped.is_set() else min(free, self._batch_size)
+            self._asked += wanted
+        return wanted
 
-    def _receive(self, held: Held) -> float:
+    def _receive(self, held: Held, wanted: int) -> float:
         """Take one batch, and return how long to pause."""
         records: list[Record] = []
         try:
             backend = self._runtime.backend
-            records = backend.receive(
-                self._source, self._batch_size, self._poll_wait, held.visibility
-            )
+            records = backend.receive(self._source, wanted, self._poll_wait, held.visibility)
             runs = [decode(self._runtime, self._source, record) for record in records]
             held.add(runs)
         finally:
             with held.changed:
-                self._asked -= self._batch_size
+                self._asked -= wanted
                 self._quick &= bool(records)
                 held.changed.notify_all()
         attempts.recall_all([run for run in runs if run.receives > 1])
@@ -154,6 +155,7 @@ class SqsSource:
         except WorkerStoppingError:
             for lane in lanes:
                 self._pool.give_back(lane, STOPPING)
+            hide(runs)  # A long poll can outlast the thread that would do this.
             self._stopped.set()
         if self._rate and runs:
             return len(runs) / self._rate
@@ -162,5 +164,6 @@ class SqsSource:
     def _ended(self, run: Run) -> None:
         assert self._held is not None
         if run.duration is not None:
-            self._quick = run.duration < _QUICK
+            with self._held.changed:
+                self._quick = run.duration < _QUICK
         self._held.settle(run)

@@ -21,12 +21,11 @@ from joblane.handler import exit_process as exit_now
 from joblane.router import Router
 from joblane.worker.health import Health
 from joblane.worker.intake import Intake, Source
-from joblane.worker.pool import Pool
+from joblane.worker.pool import TICK, Pool
 
 _SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGQUIT") if hasattr(signal, name)
 ]
-_TICK = 0.02
 _BEAT = 0.5
 _SILENT = 15
 
@@ -54,7 +53,7 @@ class Worker:
             self._shutdown_timeout = seconds(shutdown_timeout, "shutdown_timeout")
         except ValueError as error:
             raise DeclarationError(f"Worker: {error}.") from None
-        self._runtime = runtime = dataclasses.replace(router.runtime)
+        self._runtime = runtime = dataclasses.replace(router.runtime, refused=self.fail)
         if logger is not None:
             runtime.telemetry = Telemetry(logger, runtime.telemetry.metrics)
         self.pool = Pool(runtime, size, self.fail)
@@ -162,7 +161,7 @@ class Worker:
             self._call(source.start, Intake(self.pool), self.fail, logger)
             self._started.append(source)
         self._health.beat(self.healthy)
-        spawn(self._every, _TICK, self.pool.tend)
+        spawn(self._every, TICK, self.pool.tend)
         spawn(self._every, _BEAT, self._beat)
         spawn(self._every, RENEWED / 4, self.pool.renew_leases)
         logger.info("worker started", extra={"concurrency": self.pool.size})

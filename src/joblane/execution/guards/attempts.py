@@ -43,6 +43,10 @@ def crashed(run: Run) -> bool:
     return bool(run.history and run.history.get("running"))
 
 
+def crashed_twice(run: Run) -> bool:
+    return crashed(run) and bool(run.history and run.history.get("again"))
+
+
 def count(run: Run) -> Outcome | None:
     """Work out which attempt this is. Return an outcome if it is not due."""
     known: Any = run.message
@@ -101,7 +105,8 @@ def claim(run: Run) -> Outcome | None:
     if run.history is not None:
         run.claimed = True
         crashes = run.history.get("crashes", 0) + (run.history.get("running") == "alone")
-        write(run, run.attempt, running="alone" if run.alone else "shared", crashes=crashes)
+        running = "alone" if run.alone else "shared"
+        write(run, run.attempt, running=running, crashes=crashes, again=crashed(run))
     return None
 
 

@@ -92,7 +92,7 @@ class Telemetry:
         fields: dict[str, Any] = {"outcome": kind}
         level = logging.INFO
         if isinstance(error, BusinessError):
-            fields["code"] = str(error.code)
+            fields["code"] = error.code
             level = logging.WARNING if run.unhandled else level
         elif error is not None:
             level = logging.WARNING if kind == "retrying" else logging.ERROR

@@ -34,7 +34,7 @@ class Options(TypedDict, total=False):
     headers: Mapping[str, Any] | None
     channel: Named | str | None
     then: Successor | str | None
-    on_error: Mapping[str, Successor | str] | None
+    on_error: Mapping[Any, Successor | str] | None
 
 
 def channel_name(options: Options) -> Any:

@@ -110,6 +110,8 @@ def prepare(
         message["headers"] = {**(options.get("headers") or {}), **headers}
     if (spec := runtime.registry.names.get(job)) and spec.track:
         message["track"] = True
+        if options.get("key"):
+            message["ticket"] = new_id()
     if options:
         _add_followers(runtime, message, options)
     if trace := tracing.outgoing(parent := current.get()):
@@ -152,7 +154,7 @@ def pack(
         message["due"] = runtime.clock.now() + delay
     if to.queue.fifo:
         delay, group = 0, group or "default"
-        dedup = digest(message["job"], message["id"], message.get("step"))
+        dedup = digest(message["job"], message["id"], message.get("step"), message.get("member"))
     if group and not _SQS_TOKEN.fullmatch(group):
         group = digest(group)
     try:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from joblane.declarations.errors import InvalidDataError
+from joblane.declarations.errors import InvalidDataError, code_of
 from joblane.declarations.message import Link, Message, new_id
 from joblane.execution.ports import Address, Value
 from joblane.execution.producing import producer
@@ -25,7 +26,9 @@ def links(runtime: Runtime, options: Options, depth: int = 0) -> dict[str, Any]:
     if then := options.get("then"):
         fields["then"] = link(runtime, then, depth)
     if branches := options.get("on_error"):
-        fields["on_error"] = {str(c): link(runtime, job, depth) for c, job in branches.items()}
+        if not isinstance(branches, Mapping):
+            raise InvalidDataError('on_error maps codes to jobs: {"CODE": job}.')
+        fields["on_error"] = {code_of(c): link(runtime, job, depth) for c, job in branches.items()}
     return fields
 
 

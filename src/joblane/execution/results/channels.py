@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _LIFETIME = 7 * DAY
 _PAGE = 500
 _TRIES = 10
+_MAX_WRITERS = 1000
 #: How long a reader gives a writer that has taken a number.
 _PATIENCE = 0.2
 
@@ -110,11 +111,12 @@ def publish(run: Run, kind: str, data: Any = None, stream: str = "events") -> No
 
 class _Reader:
     def __init__(self, runtime: Runtime, log: str, cursor: str | None) -> None:
-        if cursor and not (cursor.isascii() and cursor.isdecimal() and len(cursor) <= 12):
+        cursor = str(cursor or 0)
+        if not (cursor.isascii() and cursor.isdecimal() and len(cursor) <= 12):
             raise InvalidDataError("That is not a cursor from this channel.")
         self._runtime = runtime
         self._log = log
-        self._at = int(cursor or 0)
+        self._at = int(cursor)
 
     def read(self) -> list[Update]:
         waited = False
@@ -135,6 +137,8 @@ class _Reader:
 
     def _void(self, before: int) -> None:
         now = self._runtime.clock.now()
+        # Further back than any number of writers, entries are missing because they expired.
+        self._at = max(self._at, before - 1 - _MAX_WRITERS)
         for number in range(self._at + 1, before):
             self._runtime.store.swap(_key(self._log, number), None, {"at": now}, now + _LIFETIME)
 

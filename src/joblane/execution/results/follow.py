@@ -28,7 +28,7 @@ def _result_of(run: Run) -> Value:
     assert run.outcome
     error = run.outcome.error
     if isinstance(error, BusinessError):
-        return {"code": str(error.code), "message": str(error.message)[:1024]}
+        return {"code": error.code, "message": str(error.message)[:1024]}
     if error is not None:
         return dict(zip(("error", "message"), describe(error), strict=False))
     stored = run.tracked or run.message.get("channel")

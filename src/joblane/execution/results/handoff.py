@@ -90,7 +90,7 @@ def complete(runtime: Runtime, token: str, output: Any) -> None:
 
 def fail(runtime: Runtime, token: str, error: Exception | str) -> None:
     if isinstance(error, BusinessError):
-        answer: Value = {"code": str(error.code), "message": str(error.message)[:1024]}
+        answer: Value = {"code": error.code, "message": str(error.message)[:1024]}
     else:
         failure = describe(JobFailedError(error) if isinstance(error, str) else error)
         answer = {"failure": failure, "permanent": isinstance(error, Permanent)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from joblane.declarations.errors import UnknownJobError
@@ -14,37 +15,43 @@ if TYPE_CHECKING:
     from joblane.execution.producing.producer import Prepared
     from joblane.execution.run import Run
 
+_MAX_TICKETS = 500
+
 
 def announce(runtime: Runtime, job: Prepared) -> None:
-    """Write the record before the job is sent, so that it cannot overwrite a result."""
+    """Write the record before the job is sent, so that it cannot overwrite a result.
+
+    A key can be used again, so each enqueue with one has a ticket, which `cancel` makes void.
+    """
     message, now = job.message, runtime.clock.now()
     spec = runtime.registry.names.get(message["job"])
     once = message.get("once") or (spec and spec.once)
 
-    def change(value: Value) -> Value | None:
+    def change(value: Value) -> Value:
         swallowed = job.to.queue.fifo and now < value.get("at", 0) + DEDUP_WINDOW
         repeated = once and value.get("status") not in (None, "dead", "cancelled")
-        return None if swallowed or repeated else {"status": "queued", "at": now}
+        tickets = [*value.get("tickets", []), message.get("ticket")][-_MAX_TICKETS:]
+        fresh = {"status": "queued", "at": now, "void": value.get("void", [])}
+        return {**(value if swallowed or repeated else fresh), "tickets": tickets}
 
-    wait = max((message.get("due") or 0) - now, 0)
-    Cell(runtime, _key(message["job"], message["id"]), REMEMBERED + wait).update(change)
+    _update(runtime, _key(message["job"], message["id"]), change, (message.get("due") or now) - now)
 
 
 def begin(run: Run) -> bool:
     """Return False if the job was cancelled."""
-    return note(run, "running", {}).get("status") != "cancelled"
+    return not _is_cancelled(run, note(run, "running", {}))
 
 
 def note(run: Run, status: str, result: Value) -> Value:
     def change(value: Value) -> Value | None:
         # A duplicate must not hide a result, though a job that ends well again may replace it.
-        was = value.get("status")
-        if was == "cancelled" or (was == "finished" and status != "finished"):
+        if _is_cancelled(run, value) or (value.get("status") == "finished" != status):
             return None
-        return {"status": status, "at": value.get("at", 0), **result}
+        kept: Value = {key: value[key] for key in ("at", "tickets", "void") if key in value}
+        return {"status": status, **kept, **result}
 
-    key, wait = _key(run.message["job"], run.id), run.outcome.delay if run.outcome else 0
-    return Cell(run.runtime, key, REMEMBERED + wait, expected=True).update(change)
+    wait = run.outcome.delay if run.outcome else 0
+    return _update(run.runtime, _key(run.message["job"], run.id), change, wait, expected=True)
 
 
 def read(runtime: Runtime, job: str, id: str) -> Value:
@@ -55,10 +62,11 @@ def read(runtime: Runtime, job: str, id: str) -> Value:
 
 def cancel(runtime: Runtime, job: str, id: str) -> bool:
     def change(value: Value) -> Value | None:
-        return {**value, "status": "cancelled"} if value.get("status") == "queued" else None
+        void = [*value.get("void", []), *value.get("tickets", [])][-_MAX_TICKETS:]
+        cancelled = {**value, "status": "cancelled", "void": void, "tickets": []}
+        return cancelled if value.get("status") == "queued" else None
 
-    # It must outlast the longest delay, or the job would run after all.
-    value = Cell(runtime, _key(job, id), REMEMBERED + LONGEST_DELAY).update(change)
+    value = _update(runtime, _key(job, id), change, 0, expected=True)
     if not value:
         raise _unknown(id)
     return bool(value["status"] == "cancelled")
@@ -71,6 +79,25 @@ def job_with(runtime: Runtime, id: str) -> str:
     if not jobs:
         raise _unknown(id)
     return jobs[0]
+
+
+def _is_cancelled(run: Run, value: Value) -> bool:
+    ticket = run.message.get("ticket")
+    return value.get("status") == "cancelled" or bool(ticket and ticket in value.get("void", ()))
+
+
+def _update(
+    runtime: Runtime,
+    key: Key,
+    change: Callable[[Value], Value | None],
+    wait: float,
+    expected: bool = False,
+) -> Value:
+    def lifetime(value: Value) -> float:
+        # A cancellation must outlast the longest delay, or the job would run after all.
+        return REMEMBERED + (LONGEST_DELAY if value.get("void") else max(wait, 0))
+
+    return Cell(runtime, key, lifetime, expected).update(change)
 
 
 def _key(job: str, id: str) -> Key:
