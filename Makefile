@@ -1,10 +1,11 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 DEMO := JOBLANE_LOCAL=.joblane/demo.db $(BIN)/joblane
 
 .PHONY: demo test lint test-deployed bench
 
-demo: .venv/cli
+demo: $(VENV)/cli
 	@rm -f .joblane/demo.db*
 	$(DEMO) enqueue SendWelcomeEmail --data '{"to": "ada@example.com", "name": "Ada"}'
 	$(DEMO) enqueue SendWelcomeEmail --data '{"to": "grace@slow.example"}'
@@ -12,32 +13,32 @@ demo: .venv/cli
 	$(DEMO) enqueue UpdateOrder --group A1 --data '{"change": {"order_id": "A1", "status": "paid", "total": "9.50"}}'
 	$(DEMO) dev --until-idle --no-tracebacks
 
-test: .venv/dev
+test: $(VENV)/dev
 	$(BIN)/pytest -q -n 3
 
-lint: .venv/dev
+lint: $(VENV)/dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/joblane synth --check
 
-test-deployed: .venv/dev .tools/sam .tools/ministack .tools/lint .tools/runtime
+test-deployed: $(VENV)/dev .tools/sam .tools/ministack .tools/lint .tools/runtime
 	$(BIN)/pytest -q -n 3 --dist loadfile -m deployed
 
-bench: .venv/dev .tools/sam .tools/ministack .tools/peers
+bench: $(VENV)/dev .tools/sam .tools/ministack .tools/peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/uv:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -c constraints.txt uv
 
-.venv/cli: $(BIN)/uv pyproject.toml constraints.txt
-	$(BIN)/uv pip install -q -p .venv -c constraints.txt -e '.[cli]'
+$(VENV)/cli: $(BIN)/uv pyproject.toml constraints.txt
+	$(BIN)/uv pip install -q -p $(VENV) -c constraints.txt -e '.[cli]'
 	@touch $@
 
-.venv/dev: .venv/cli
-	$(BIN)/uv pip install -q -p .venv -c constraints.txt --group dev
+$(VENV)/dev: $(VENV)/cli
+	$(BIN)/uv pip install -q -p $(VENV) -c constraints.txt --group dev
 	@touch $@
 
 # These tools pin different botocores, so each has its own environment, on the template's Python.
@@ -49,6 +50,7 @@ TOOL_peers := -r benchmarks/peers.txt
 
 .tools/peers: benchmarks/peers.txt
 
-.tools/%: | $(BIN)/uv
+# Listed by name, so that other folders in .tools are not taken for tools.
+$(addprefix .tools/,sam ministack lint runtime peers): .tools/%: | $(BIN)/uv
 	PYENV_VERSION=3.13 $(BIN)/uv venv -q --clear -p 3.13 $@
 	$(BIN)/uv pip install -q --compile-bytecode -p $@ $(TOOL_$*) || { rm -r $@; exit 1; }

@@ -97,7 +97,6 @@ _OPTIONAL: dict[str, schema.CoreSchema] = {
     "member": _object(group=_NAME, index=_COUNT, size=schema.int_schema(ge=1, le=10**9)),
     "trace": schema.dict_schema(values_schema=schema.str_schema()),
 }
-FIELDS = frozenset({"job", *_OPTIONAL})
 
 
 def _optional(inner: schema.CoreSchema) -> schema.TypedDictField:

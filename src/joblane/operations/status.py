@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
+from joblane.declarations.errors import BackendError
 from joblane.declarations.message import format_time
 from joblane.declarations.queue import Queue
 from joblane.declarations.schedule import Timetable
@@ -27,14 +29,16 @@ def status(runtime: Runtime) -> dict[str, list[dict[str, Any]]]:
 
 def _queue(runtime: Runtime, queue: Queue) -> dict[str, Any]:
     backend = runtime.backend
-    depth = backend.depth(Address(queue))
+    depth, age = backend.depth(Address(queue)), None
+    with contextlib.suppress(BackendError):  # The counts matter more, and need no CloudWatch.
+        age = backend.oldest_age(Address(queue)) if sum(depth) else None
     return {
         "queue": queue.name,
         "waiting": depth.waiting,
         "running": depth.in_flight,
         "delayed": depth.delayed,
         "dead": sum(backend.depth(Address(queue, dead=True))),
-        "oldest_age": backend.oldest_age(Address(queue)) if sum(depth) else None,
+        "oldest_age": age,
     }
 
 

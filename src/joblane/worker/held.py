@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import monotonic
 
 from joblane.declarations.queue import MAX_ENTRIES
-from joblane.execution.ports import answer_by
 from joblane.execution.receipts import delete, hide
 from joblane.execution.run import Run
 
@@ -20,7 +19,8 @@ _GIVE_UP = 120
 class Held:
     """One thread makes every call, so that an extension cannot land after a backoff."""
 
-    def __init__(self, visibility: int) -> None:
+    def __init__(self, visibility: int, has_room: Callable[[], bool]) -> None:
+        self._has_room = has_room
         self.visibility = visibility
         self.changed = threading.Condition()
         #: When each unsettled message becomes visible again.
@@ -55,7 +55,8 @@ class Held:
                 self._since = monotonic()
             if len(self._settled) in (1, MAX_ENTRIES) or not self._expiry:
                 self._work.set()
-            self.changed.notify_all()
+            if self._has_room():
+                self.changed.notify_all()
 
     def close(self, seconds: float) -> None:
         """Wait until the queue has heard of all that is settled."""
@@ -69,7 +70,6 @@ class Held:
         while not (self._closed and not self):
             self._work.wait(_LINGER if self._settled else self.visibility / 8)
             self._work.clear()
-            answer_by.set(monotonic() + self.visibility)
             again = self._tell(self._ready())
             failing_since = (failing_since or monotonic()) if again else None
             with self.changed:

@@ -76,7 +76,8 @@ class Pool:
         self._waiting: deque[Lane] = deque()
         self._later: list[tuple[float, int, Lane]] = []
         self._order = itertools.count()
-        self._exclusive = False
+        self._exclusive = self._rousing = False
+        self._idle = 0
         self._stuck: set[Run] = set()
         self._unreported: deque[Run] = deque()
 
@@ -163,10 +164,15 @@ class Pool:
         with self._changed:
             while not self.closed:
                 if run := self._start_next():
-                    if self._waiting:
+                    # One at a time: quick jobs are done before a crowd of threads could wake.
+                    if self._waiting and self._idle and not self._rousing:
+                        self._rousing = True
                         self._changed.notify()
                     return run
+                self._idle += 1
                 self._changed.wait()
+                self._idle -= 1
+                self._rousing = False
         return None
 
     def _start_next(self) -> Run | None:

@@ -72,7 +72,9 @@ class SqsSource:
             visibility = self._runtime.backend.visibility(self._source)
         except BackendError:
             visibility = _LONGEST_VISIBILITY  # An outage is the pollers' to ride out.
-        self._held = Held(min(max(visibility, _SHORTEST_VISIBILITY), _LONGEST_VISIBILITY))
+        self._held = Held(
+            min(max(visibility, _SHORTEST_VISIBILITY), _LONGEST_VISIBILITY), self._has_room
+        )
         self._cap = Cap(self._concurrency)
         self._width = min(
             self._pool.size, self._pool.size if self._concurrency is None else self._concurrency
@@ -119,21 +121,21 @@ class SqsSource:
 
     def _ask(self, held: Held) -> int:
         """Wait until there is room, and return for how many messages: none, once stopped."""
-
-        def has_room() -> bool:
-            if len(held) + self._asked > self._width + 2 * self._pollers * self._batch_size:
-                return False
-            ahead = self._pollers * self._batch_size if self._quick else 0
-            return held.unsettled + self._asked < self._width + ahead and (
-                self._quick or not self._asked
-            )
-
         with held.changed:
-            held.changed.wait_for(lambda: self._stopped.is_set() or has_room())
+            held.changed.wait_for(lambda: self._stopped.is_set() or self._has_room())
             free = self._batch_size if self._quick else self._width - held.unsettled
             wanted = 0 if self._stopped.is_set() else min(free, self._batch_size)
             self._asked += wanted
         return wanted
+
+    def _has_room(self) -> bool:
+        held, ahead = self._held, self._pollers * self._batch_size
+        assert held is not None
+        if len(held) + self._asked > self._width + 3 * ahead:
+            return False
+        if self._quick:
+            return held.unsettled + self._asked < self._width + ahead
+        return held.unsettled < self._width and not self._asked
 
     def _receive(self, held: Held, wanted: int) -> float:
         """Take one batch, and return how long to pause."""

@@ -18,6 +18,7 @@ from joblane.declarations.queue import MAX_DELAY, MAX_ENTRIES
 from joblane.execution.ports import Address, Depth, Outgoing, Record, Rejection, Store
 
 _DEPTHS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
+_SYSTEM = ["ApproximateReceiveCount", "SentTimestamp", "MessageGroupId", "AWSTraceHeader"]
 _REGION = re.compile(r"https://sqs\.([a-z0-9-]+)\.amazonaws\.")
 
 
@@ -80,7 +81,7 @@ class AwsBackend:
             self.url(source),
             MaxNumberOfMessages=min(limit, MAX_ENTRIES),
             WaitTimeSeconds=math.ceil(wait),
-            MessageSystemAttributeNames=["All"],
+            MessageSystemAttributeNames=_SYSTEM,
             MessageAttributeNames=["All"],
             **({} if visibility is None else {"VisibilityTimeout": visibility}),
         )
