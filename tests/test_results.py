@@ -210,3 +210,13 @@ def test_a_cancelled_job_stays_cancelled_when_its_key_is_used_to_reschedule(rout
     job.options(key="k", delay=600).enqueue(1).cancel()
     assert job.options(key="k", delay=1200).enqueue(2).result() == 2
     assert outcomes(box.results) == ["skipped", "finished"]
+
+
+def test_a_duplicate_that_crashes_does_not_hide_that_the_job_is_dead(router, box):
+    job = router.job("Job", track=True, retry=Retry(attempts=1))(lambda: 1 / 0)
+    duplicate = job.options(key="k").prepare()
+    [handle] = router.enqueue_many([duplicate])
+    box.drain()
+    box.kill(job)
+    box.send(duplicate.outgoing.body)
+    assert outcomes(box.drain()) == ["killed"] and handle.status() == "dead"

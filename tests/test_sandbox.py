@@ -9,7 +9,6 @@ from joblane import (
     Context,
     JoblaneError,
     Retry,
-    Router,
     Schedule,
 )
 from joblane.testing import Sandbox, fifo_event, scheduled_event, sqs_event
@@ -102,11 +101,9 @@ def test_it_works_inside_an_async_test_and_leaves_nothing_behind(router, divide)
         divide.enqueue(a=1)
 
 
-def test_a_month_of_a_five_minute_schedule():
-    router = Router()
+def test_a_month_of_a_five_minute_schedule(router, box):
     router.job("Tick", schedule=Schedule(every=300))(lambda: None)
-    with Sandbox(router) as box:
-        assert [each.outcome for each in box.advance(timedelta(days=30))] == ["finished"] * 8640
+    assert [each.outcome for each in box.advance(timedelta(days=30))] == ["finished"] * 8640
 
 
 def test_event_builders_feed_the_handler(router, box, divide):

@@ -84,7 +84,7 @@ class Sandbox:
             self._start.timestamp() if self._start else math.ceil(time.time()), self._wait
         )
         self._open = backend = EmbeddedBackend(":memory:", self._clock)
-        self._ticker = Ticker(self._registry.jobs.values(), self._clock.time, self._clock.time)
+        self._began = self._clock.time
         self._handler = Handler(runtime, end_process=None)
         self._before = dict(vars(runtime))
         runtime.telemetry = _Recorder(runtime.telemetry.given_logger, self.results)
@@ -146,13 +146,14 @@ class Sandbox:
         """Move the clock, running retries, delayed jobs and schedules as they fall due."""
         known, clock = len(self.results), self._clock
         end = clock.time + seconds(duration, "duration")
+        ticker = Ticker(self._registry.jobs.values(), clock.time, self._began)
         while True:
-            self._ticker.send_due(self._runtime)
+            ticker.send_due(self._runtime)
             self.drain()
             if clock.time >= end:
                 return self.results[known:]
             due = [self._backend.next_due(Address(q)) for q in self._registry.queues.values()]
-            clock.time = max(clock.time, min(filter(None, (*due, self._ticker.next, end))))
+            clock.time = max(clock.time, min(filter(None, (*due, ticker.next, end))))
 
     def kill(self, job: Named, times: int = 1) -> None:
         """Kill the process as the job's next runs return, before anything records that."""

@@ -44,8 +44,9 @@ def begin(run: Run) -> bool:
 
 def note(run: Run, status: str, result: Value) -> Value:
     def change(value: Value) -> Value | None:
-        # A duplicate must not hide a result, though a job that ends well again may replace it.
-        if _is_cancelled(run, value) or (value.get("status") == "finished" != status):
+        # A duplicate must not hide how the job ended, since it may never end itself.
+        was = value.get("status")
+        if _is_cancelled(run, value) or (was in ("finished", "dead") and status != "finished"):
             return None
         kept: Value = {key: value[key] for key in ("at", "tickets", "void") if key in value}
         return {"status": status, **kept, **result}
