@@ -1,8 +1,10 @@
 """One contract, for the embedded backend and for boto3 against moto."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
+from botocore.awsrequest import AWSResponse
 
 from joblane import BackendError, ConfigurationError, Queue
 from joblane.backends.embedded import EmbeddedBackend
@@ -53,13 +55,25 @@ def test_delays_and_visibility_lapse(backend):
     assert bodies(backend.receive(STANDARD, 10, wait=5)) == ["a"]
 
 
-def test_attributes_travel(backend):
-    attributes = {
-        "text": {"dataType": "String", "stringValue": "é"},
-        "blob": {"dataType": "Binary", "binaryValue": "/wA="},
-    }
+@pytest.mark.parametrize(
+    "more", [{}, {"blob": {"dataType": "Binary", "binaryValue": "/wA="}}], ids=["text", "binary"]
+)
+def test_attributes_travel(backend, more):
+    attributes = {"text": {"dataType": "String", "stringValue": "é"}, **more}
     send(backend, STANDARD, "a", attributes=attributes)
     assert backend.receive(STANDARD, 1)[0]["messageAttributes"] == attributes
+
+
+@pytest.mark.parametrize("body", [b"", b"<html>", b'{"Messages": null, "Successful": null}'])
+def test_an_answer_that_says_nothing_gives_no_message_and_confirms_no_send(router, cloud, body):
+    def answer(request, **_):
+        return AWSResponse(request.url, 200, {}, SimpleNamespace(stream=lambda: [body]))
+
+    for patient in (False, True):
+        events = cloud.clients.client("sqs", "us-east-1", patient).meta.events
+        events.register_first("before-send.sqs", answer)
+    assert router.runtime.backend.receive(STANDARD, 10) == []
+    assert router.runtime.backend.send(STANDARD, [Outgoing("a", 1)])[0].retryable
 
 
 def test_a_fifo_group_is_ordered_blocked_while_in_flight_and_deduplicated(backend):

@@ -1,10 +1,12 @@
 import asyncio
 import itertools
+import logging
 import threading
 import time
 import urllib.error
 import urllib.request
 
+import boto3
 import pytest
 
 from joblane import (
@@ -37,6 +39,14 @@ from support.emulators import eventually
 @pytest.fixture
 def local(monkeypatch, tmp_path):
     monkeypatch.setenv("JOBLANE_LOCAL", str(tmp_path / "local.db"))
+
+
+@pytest.fixture
+def hasty(cloud):
+    """A queue whose messages need extending within a second."""
+    url = cloud.variables["JOBLANE_QUEUE_DEFAULT"]
+    boto3.client("sqs").set_queue_attributes(QueueUrl=url, Attributes={"VisibilityTimeout": "2"})
+    return cloud
 
 
 def worker(router, *sources, **options):
@@ -224,6 +234,73 @@ def test_throttling_is_ridden_out_and_deletes_are_batched(router, cloud):
             del cloud.answers[call]
         eventually(lambda: depth(router) == (0, 0, 0))
         assert patient.healthy and len(cloud.made("DeleteMessageBatch")) < 20
+
+
+def test_deletes_and_backoffs_do_not_wait_for_a_slow_neighbour(router, local):
+    release, attempts = threading.Event(), []
+    router.job("Slow")(lambda: release.wait(30)).enqueue()
+    router.job("Quick")(lambda: None).enqueue()
+
+    @router.job(retry=Retry(attempts=2, backoff=0))
+    def flaky(ctx: Context):
+        attempts.append(ctx.attempt)
+        assert ctx.attempt == 2
+
+    flaky.enqueue()
+    with worker(router, SqsSource(), concurrency=3):
+        eventually(lambda: attempts == [1, 2] and depth(router) == (0, 1, 0), 10)
+        release.set()
+
+
+def test_a_backoff_that_is_throttled_is_set_again(router, cloud):
+    attempts = []
+    router.job("Job", retry=Retry(attempts=2, backoff=0))(
+        lambda ctx: attempts.append(ctx.attempt) or 1 / (ctx.attempt - 1)
+    ).enqueue()
+    cloud.fail("ChangeMessageVisibilityBatch", "RequestThrottled")
+    with worker(router, SqsSource(poll_wait=0)):
+        eventually(lambda: len(cloud.made("ChangeMessageVisibilityBatch")) > 1)
+        cloud.answers.clear()
+        eventually(lambda: attempts == [1, 2], 10)
+
+
+def test_a_delete_that_overtakes_an_extension_is_no_cause_for_a_warning(router, hasty, caplog):
+    release, overtaken = threading.Event(), threading.Event()
+
+    def arrive_late(_):
+        release.set()
+        eventually(lambda: depth(router) == (0, 0, 0))
+        overtaken.set()
+        return {"Failed": [{"Id": "0", "SenderFault": True, "Code": "ReceiptHandleIsInvalid"}]}
+
+    hasty.answers["ChangeMessageVisibilityBatch"] = arrive_late
+    router.job("Slow")(lambda: release.wait(30)).enqueue()
+    with worker(router, SqsSource(poll_wait=0), logger=logging.getLogger("worker")):
+        assert overtaken.wait(10)
+        time.sleep(0.1)
+    assert [each.message for each in caplog.records if each.levelno >= logging.WARNING] == []
+
+
+def test_a_delete_that_hangs_holds_up_no_extension_and_no_other_delete(router, hasty):
+    release, answer, deletes = threading.Event(), threading.Event(), itertools.count()
+
+    def hang_once(_):
+        if next(deletes) == 0:
+            answer.wait(30)
+
+    hasty.answers["DeleteMessageBatch"] = hang_once
+    router.job("Quick")(lambda: None).enqueue()
+    slow = router.job("Slow")(lambda: release.wait(30))
+    with worker(router, SqsSource(poll_wait=0)):
+        try:
+            eventually(lambda: hasty.made("DeleteMessageBatch"))
+            slow.enqueue()
+            eventually(lambda: hasty.made("ChangeMessageVisibilityBatch"), 10)
+            release.set()
+            eventually(lambda: len(hasty.made("DeleteMessageBatch")) > 1, 10)
+        finally:
+            release.set()
+            answer.set()
 
 
 @pytest.mark.parametrize(

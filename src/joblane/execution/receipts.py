@@ -16,7 +16,9 @@ def hide(runs: Sequence[Run], seconds: int | None = None) -> list[Run]:
 
     def call(backend: Backend, source: Address, chunk: Sequence[Run]) -> dict[int, Rejection]:
         changes = [(run.record["receiptHandle"], seconds or _visibility(run)) for run in chunk]
-        return backend.hide(source, changes)
+        rejected = backend.hide(source, changes)
+        # A job may finish, and its delete overtake an extension.
+        return {index: why for index, why in rejected.items() if not chunk[index].acknowledged}
 
     again = _in_batches(runs, call, "visibility could not be set, so the queue's timeout applies")
     for run in runs if seconds is None else ():

@@ -6,7 +6,7 @@ import heapq
 import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf
 from time import monotonic
 from typing import Any
@@ -60,6 +60,8 @@ class Lane:
         self.ended = ended
         self.cap = cap
         self.lapsed = lapsed
+        #: The caps that its running job has entered.
+        self.entered: Sequence[Cap] = ()
 
 
 class Pool:
@@ -67,12 +69,13 @@ class Pool:
         self.runtime = runtime
         self.size = size
         #: By job name. Jobs may share a cap.
-        self.caps: dict[str, list[Cap]] = {}
+        self.caps: Mapping[str, Sequence[Cap]] = {}
         self.running: dict[Run, Lane] = {}
         self.closed = False
         self.last_start = monotonic()
         self._fail = fail
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._waiting: deque[Lane] = deque()
         self._later: list[tuple[float, int, Lane]] = []
         self._order = itertools.count()
@@ -86,7 +89,7 @@ class Pool:
             threading.Thread(target=self._work, name="joblane-worker", daemon=True).start()
 
     def submit(self, lanes: Iterable[Lane], delay: float = 0) -> None:
-        with self._changed:
+        with self._lock:
             if self.closed:
                 raise WorkerStoppingError("The worker is stopping, and takes no more jobs.")
             for lane in lanes:
@@ -98,7 +101,7 @@ class Pool:
 
     def close(self) -> None:
         """Start nothing more, and give back what is waiting."""
-        with self._changed:
+        with self._lock:
             self.closed = True
             lanes = [*self._waiting, *(lane for _, _, lane in self._later)]
             self._waiting.clear()
@@ -114,7 +117,7 @@ class Pool:
             self._report(run, lane)
 
     def wait_until_idle(self, seconds: float) -> bool:
-        with self._changed:
+        with self._lock:
             return self._changed.wait_for(lambda: not self.running, max(seconds, 0))
 
     @property
@@ -124,7 +127,7 @@ class Pool:
 
     def tend(self) -> None:
         """Let in what has become due."""
-        with self._changed:
+        with self._lock:
             while self._later and self._later[0][0] <= monotonic():
                 self._waiting.append(heapq.heappop(self._later)[2])
             if self._waiting:
@@ -161,7 +164,7 @@ class Pool:
         self._work()
 
     def _take(self) -> Run | None:
-        with self._changed:
+        with self._lock:
             while not self.closed:
                 if run := self._start_next():
                     # One at a time: quick jobs are done before a crowd of threads could wake.
@@ -179,16 +182,19 @@ class Pool:
         now = monotonic()
         for lane in () if self._exclusive else self._waiting:
             run = lane.runs[0]
-            caps = self._caps_of(run, lane)
-            if not all(cap.allows(now) for cap in caps):
+            caps = self.caps.get(run.name, ())
+            if lane.cap:
+                caps = (lane.cap, *caps)
+            if caps and not all(cap.allows(now) for cap in caps):
                 continue
             # After two crashes a job runs alone, so that a third is known to be its own. One is
             # not enough to idle the worker for: any deploy can cause it.
-            suspect = attempts.crashed_twice(run)
+            suspect = run.receives > 1 and attempts.crashed_twice(run)
             if suspect and self.running:
                 return None
             for cap in caps:
                 cap.enter(now)
+            lane.entered = caps
             self._waiting.remove(lane)
             self._exclusive, run.alone = suspect, suspect or self.size == 1
             self.running[lane.runs.popleft()] = lane
@@ -206,25 +212,23 @@ class Pool:
             self._fail(run.fatal)
         if not run.acknowledged:
             self.give_back(lane, held_back(run.outcome.delay))
-        with self._changed:
-            if lane.runs and not self.closed:
-                self._waiting.appendleft(lane)
+        with self._lock:
+            if not (lane.runs and self.closed):
                 self._leave(run, lane)
                 return
         self.give_back(lane, STOPPING)
-        with self._changed:
+        with self._lock:
             self._leave(run, lane)
 
     def _leave(self, run: Run, lane: Lane) -> None:
         del self.running[run]
+        if lane.runs:
+            self._waiting.appendleft(lane)
         self._exclusive = False
-        for cap in self._caps_of(run, lane):
+        for cap in lane.entered:
             cap.leave()
         if self.closed:
             self._changed.notify_all()
-
-    def _caps_of(self, run: Run, lane: Lane) -> list[Cap]:
-        return [cap for cap in (lane.cap, *self.caps.get(run.name, ())) if cap]
 
     def _report(self, run: Run, lane: Lane) -> None:
         # Metrics are written up to a second later, and must not keep bodies alive until then.

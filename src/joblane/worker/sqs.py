@@ -17,6 +17,7 @@ from joblane.execution.guards import attempts
 from joblane.execution.ports import Address, Record
 from joblane.execution.receipts import hide
 from joblane.execution.run import Run
+from joblane.execution.running.threads import spawn
 from joblane.worker.held import Held
 from joblane.worker.intake import Intake
 from joblane.worker.pool import STOPPING, Cap, Lane
@@ -58,6 +59,9 @@ class SqsSource:
         if rate:
             self._batch_size = min(batch_size, math.ceil(rate))
         self._stopped = threading.Event()
+        self._lock = threading.Lock()
+        self._room = threading.Condition(self._lock)
+        self._idle_pollers = 0
         self._quick = False
         self._asked = 0
         self._held: Held | None = None
@@ -72,10 +76,9 @@ class SqsSource:
             visibility = self._runtime.backend.visibility(self._source)
         except BackendError:
             visibility = _LONGEST_VISIBILITY  # An outage is the pollers' to ride out.
-        self._held = Held(
-            min(max(visibility, _SHORTEST_VISIBILITY), _LONGEST_VISIBILITY), self._has_room
-        )
-        self._cap = Cap(self._concurrency)
+        visibility = min(max(visibility, _SHORTEST_VISIBILITY), _LONGEST_VISIBILITY)
+        self._held = Held(visibility, self._runtime.width, self._lock, self._rouse)
+        self._cap = None if self._concurrency is None else Cap(self._concurrency)
         self._width = min(
             self._pool.size, self._pool.size if self._concurrency is None else self._concurrency
         )
@@ -83,15 +86,12 @@ class SqsSource:
             1 if self._rate else min(math.ceil(self._width / 3), _MAX_POLLERS, self._runtime.width)
         )
         for _ in range(self._pollers if self._width and self._rate != 0 else 0):
-            threading.Thread(
-                target=self._poll, args=[self._held], name="joblane-sqs", daemon=True
-            ).start()
+            spawn(self._poll, self._held)
 
     def stop(self) -> None:
         self._stopped.set()
-        if self._held is not None:
-            with self._held.changed:
-                self._held.changed.notify_all()
+        with self._lock:
+            self._room.notify_all()
 
     def close(self) -> None:
         if self._held is not None:
@@ -121,12 +121,21 @@ class SqsSource:
 
     def _ask(self, held: Held) -> int:
         """Wait until there is room, and return for how many messages: none, once stopped."""
-        with held.changed:
-            held.changed.wait_for(lambda: self._stopped.is_set() or self._has_room())
+        with self._lock:
+            while not (self._stopped.is_set() or self._has_room()):
+                self._idle_pollers += 1
+                self._room.wait()
             free = self._batch_size if self._quick else self._width - held.unsettled
             wanted = 0 if self._stopped.is_set() else min(free, self._batch_size)
             self._asked += wanted
+            self._rouse()
         return wanted
+
+    def _rouse(self) -> None:
+        """Wake one poller if there is room. It wakes the next."""
+        if self._idle_pollers and self._has_room():
+            self._idle_pollers -= 1
+            self._room.notify()
 
     def _has_room(self) -> bool:
         held, ahead = self._held, self._pollers * self._batch_size
@@ -146,10 +155,10 @@ class SqsSource:
             runs = [decode(self._runtime, self._source, record) for record in records]
             held.add(runs)
         finally:
-            with held.changed:
+            with self._lock:
                 self._asked -= wanted
                 self._quick &= bool(records)
-                held.changed.notify_all()
+                self._rouse()
         attempts.recall_all([run for run in runs if run.receives > 1])
         lanes = [Lane(lane, self._ended, self._cap, held.lapsed) for lane in lanes_of(runs)]
         try:
@@ -165,7 +174,7 @@ class SqsSource:
 
     def _ended(self, run: Run) -> None:
         assert self._held is not None
-        if run.duration is not None:
-            with self._held.changed:
-                self._quick = run.duration < _QUICK
+        if run.duration is not None and (quick := run.duration < _QUICK) != self._quick:
+            with self._lock:
+                self._quick = quick
         self._held.settle(run)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 import threading
 from collections.abc import Callable
@@ -13,6 +15,8 @@ from joblane.execution.ports import answer_by
 from joblane.execution.running.threads import spawn
 
 WIDTH = 32
+#: The frequent calls. But for binary attributes, their answers hold only JSON's own types.
+_PLAIN_JSON = ("ReceiveMessage", "DeleteMessageBatch", "SendMessageBatch")
 _DENIED = ("AccessDenied", "AccessDeniedException", "KMS.AccessDeniedException")
 _MISSING = (
     "QueueDoesNotExist",
@@ -75,13 +79,26 @@ class Clients:
                     # botocore reads AWS_DEFAULT_REGION, but containers are given only AWS_REGION.
                     region = region or self._region or self._session.region_name
                     region = region or os.environ.get("AWS_REGION")
-                    self._clients[key] = self._session.client(service, region, config=config)
+                    client = self._session.client(service, region, config=config)
+                    for operation in _PLAIN_JSON if service == "sqs" else ():
+                        client.meta.events.register(f"before-parse.sqs.{operation}", _take_json)
+                    self._clients[key] = client
             except BotoCoreError as error:
                 raise ConfigurationError(
                     f"{str(error).rstrip('.')}. Check AWS_PROFILE and AWS_DEFAULT_REGION, "
                     "or --profile and --region."
                 ) from None
             return self._clients[key]
+
+
+def _take_json(
+    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any
+) -> None:
+    """Spare botocore from rebuilding an answer field by field, which costs more than ten jobs."""
+    if response_dict["status_code"] == 200 and b'"BinaryValue"' not in response_dict["body"]:
+        with contextlib.suppress(ValueError):  # botocore knows what to make of anything else.
+            customized_response_dict.update(json.loads(response_dict["body"]))
+            response_dict["body"] = b""
 
 
 def _in_time(share: float, function: Callable[..., Any], *args: Any) -> Any:

@@ -85,7 +85,7 @@ class AwsBackend:
             MessageAttributeNames=["All"],
             **({} if visibility is None else {"VisibilityTimeout": visibility}),
         )
-        return [_record(message) for message in answer.get("Messages", [])]
+        return [_record(message) for message in answer.get("Messages") or ()]
 
     def delete(self, source: Address, receipts: Sequence[str]) -> dict[int, Rejection]:
         entries = [{"Id": str(n), "ReceiptHandle": each} for n, each in enumerate(receipts)]
@@ -133,8 +133,8 @@ class AwsBackend:
         if not entries:
             return {}
         answer = self.call(operation, url, Entries=entries)
-        accepted = {each["Id"] for each in answer.get("Successful", ())}
-        failed = {each["Id"]: each for each in answer.get("Failed", ())}
+        accepted = {each["Id"] for each in answer.get("Successful") or ()}
+        failed = {each["Id"]: each for each in answer.get("Failed") or ()}
         return {
             int(entry["Id"]): _rejection(failed.get(entry["Id"], {}))
             for entry in entries
@@ -220,7 +220,7 @@ def _record(message: Mapping[str, Any]) -> Record:
         "messageId": message["MessageId"],
         "receiptHandle": message["ReceiptHandle"],
         "body": message["Body"],
-        "attributes": message.get("Attributes", {}),
+        "attributes": message.get("Attributes") or {},
         "messageAttributes": {
             name: {"dataType": each["DataType"], "stringValue": each["StringValue"]}
             if "StringValue" in each
@@ -228,6 +228,6 @@ def _record(message: Mapping[str, Any]) -> Record:
                 "dataType": each["DataType"],
                 "binaryValue": base64.b64encode(each["BinaryValue"]).decode(),
             }
-            for name, each in message.get("MessageAttributes", {}).items()
+            for name, each in (message.get("MessageAttributes") or {}).items()
         },
     }
