@@ -216,6 +216,22 @@ def test_slow_jobs_are_not_hoarded_and_a_rate_of_zero_takes_nothing(router, loca
     assert depth(router, "orders").waiting == 1
 
 
+def test_a_wide_pool_of_slow_jobs_is_filled_by_overlapping_receives(router, cloud):
+    release, receives, together = threading.Event(), itertools.count(), threading.Barrier(2)
+
+    def meet(_):
+        if next(receives) in (1, 2):
+            together.wait(10)
+
+    cloud.answers["ReceiveMessage"] = meet
+    router.job("Wait")(lambda: release.wait(30)).enqueue_many([{}] * 60)
+    with worker(router, SqsSource(poll_wait=0), concurrency=35) as busy:
+        eventually(lambda: busy.running == 35 or together.broken)
+        held = depth(router).in_flight
+        release.set()
+    assert not together.broken and held == 35
+
+
 def test_an_intake_rate_takes_small_batches(router, cloud):
     done = []
     router.job("Job")(lambda: done.append(1)).enqueue_many([{}] * 30)

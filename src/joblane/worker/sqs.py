@@ -62,7 +62,7 @@ class SqsSource:
         self._lock = threading.Lock()
         self._room = threading.Condition(self._lock)
         self._idle_pollers = 0
-        self._quick = False
+        self._quick = self._backlog = False
         self._asked = 0
         self._held: Held | None = None
 
@@ -100,7 +100,7 @@ class SqsSource:
     def _poll(self, held: Held) -> None:
         failures, last_answer = 0, monotonic()
         try:
-            while wanted := self._ask(held):
+            while wanted := self._ask():
                 began = monotonic()
                 try:
                     pause = self._receive(held, wanted)
@@ -119,32 +119,37 @@ class SqsSource:
         except Exception as error:
             self._fail(error)
 
-    def _ask(self, held: Held) -> int:
+    def _ask(self) -> int:
         """Wait until there is room, and return for how many messages: none, once stopped."""
         with self._lock:
-            while not (self._stopped.is_set() or self._has_room()):
+            while not self._stopped.is_set():
+                if wanted := self._wanted():
+                    self._asked += wanted
+                    self._rouse()
+                    return wanted
                 self._idle_pollers += 1
                 self._room.wait()
-            free = self._batch_size if self._quick else self._width - held.unsettled
-            wanted = 0 if self._stopped.is_set() else min(free, self._batch_size)
-            self._asked += wanted
-            self._rouse()
-        return wanted
+        return 0
 
     def _rouse(self) -> None:
         """Wake one poller if there is room. It wakes the next."""
-        if self._idle_pollers and self._has_room():
+        if self._idle_pollers and self._wanted():
             self._idle_pollers -= 1
             self._room.notify()
 
-    def _has_room(self) -> bool:
+    def _wanted(self) -> int:
+        """How many messages another receive should ask for now."""
         held, ahead = self._held, self._pollers * self._batch_size
         assert held is not None
         if len(held) + self._asked > self._width + 3 * ahead:
-            return False
+            return 0
+        free = self._width - held.unsettled - self._asked
         if self._quick:
-            return held.unsettled + self._asked < self._width + ahead
-        return held.unsettled < self._width and not self._asked
+            return self._batch_size if free + ahead > 0 else 0
+        # Receives overlap only for whole batches of a backlog, so an idle queue has one poll.
+        if self._asked and not (self._backlog and free >= self._batch_size):
+            return 0
+        return min(max(free, 0), self._batch_size)
 
     def _receive(self, held: Held, wanted: int) -> float:
         """Take one batch, and return how long to pause."""
@@ -158,6 +163,7 @@ class SqsSource:
             with self._lock:
                 self._asked -= wanted
                 self._quick &= bool(records)
+                self._backlog = len(records) == wanted
                 self._rouse()
         attempts.recall_all([run for run in runs if run.receives > 1])
         lanes = [Lane(lane, self._ended, self._cap, held.lapsed) for lane in lanes_of(runs)]
