@@ -64,6 +64,12 @@ def _put_back(run: Run) -> None:
         run.outcome = Outcome("dead", error=expiry)
     if run.acknowledged or run.outcome.kind == "dead" or (kind == "deferred" and not run.claimed):
         return
+    _write_history(run, runs, now)
+
+
+def _write_history(run: Run, runs: int, now: float) -> None:
+    assert run.outcome
+    kind, delay = run.outcome.kind, run.outcome.delay
     fields: dict[str, Any] = {}
     if run.token:
         fields["token"] = run.token

@@ -34,7 +34,7 @@ from joblane.router import Router
 from joblane.testing.clock import FakeClock
 from joblane.testing.results import Queued, Result
 
-Named = str | Job[Any, ..., Any]
+JobOrName = str | Job[Any, ..., Any]
 
 _MAX_STEPS = 20_000
 _MAX_IDLE = 3600
@@ -105,7 +105,7 @@ class Sandbox:
 
     def run(
         self,
-        job: Named,
+        job: JobOrName,
         data: Any = None,
         *,
         headers: Mapping[str, Any] | None = None,
@@ -155,7 +155,7 @@ class Sandbox:
             due = [self._backend.next_due(Address(q)) for q in self._registry.queues.values()]
             clock.time = max(clock.time, min(filter(None, (*due, ticker.next, end))))
 
-    def kill(self, job: Named, times: int = 1) -> None:
+    def kill(self, job: JobOrName, times: int = 1) -> None:
         """Kill the process as the job's next runs return, before anything records that."""
         self._kills[self._name(job)] += times
         if self._killer not in self._registry.middleware:
@@ -167,19 +167,19 @@ class Sandbox:
             self.results.append(Result(run.name, run.id, run.attempt, "killed", run.data))
         raise _Killed
 
-    def enqueued(self, job: Named | None = None) -> list[Queued]:
+    def enqueued(self, job: JobOrName | None = None) -> list[Queued]:
         """Return the jobs that are waiting, whether or not they are due."""
         return self._list(job, dead=False)
 
-    def dead(self, job: Named | None = None) -> list[Queued]:
+    def dead(self, job: JobOrName | None = None) -> list[Queued]:
         return self._list(job, dead=True)
 
-    def assert_enqueued(self, job: Named, data: Mapping[str, Any] | None = None) -> None:
+    def assert_enqueued(self, job: JobOrName, data: Mapping[str, Any] | None = None) -> None:
         """Assert that the job is waiting, with at least these keys and values in its data."""
         __tracebackhide__ = True
         self._expect_waiting(job, data, True)
 
-    def assert_not_enqueued(self, job: Named, data: Mapping[str, Any] | None = None) -> None:
+    def assert_not_enqueued(self, job: JobOrName, data: Mapping[str, Any] | None = None) -> None:
         __tracebackhide__ = True
         self._expect_waiting(job, data, False)
 
@@ -189,7 +189,7 @@ class Sandbox:
             raise JoblaneError("Enter the sandbox first: with Sandbox(router) as sandbox.")
         return self._open
 
-    def _name(self, job: Named) -> str:
+    def _name(self, job: JobOrName) -> str:
         # A Django task's job is named by its path.
         name = job if isinstance(job, str) else getattr(job, "module_path", job.name)
         return self._registry.find(name).name
@@ -242,7 +242,7 @@ class Sandbox:
         finally:
             self.die()
 
-    def _list(self, job: Named | None, dead: bool) -> list[Queued]:
+    def _list(self, job: JobOrName | None, dead: bool) -> list[Queued]:
         found = [
             _queued(decode(self._runtime, Address(queue), record), dead)
             for queue in self._registry.queues.values()
@@ -254,7 +254,7 @@ class Sandbox:
         name = job if any(each.name == job for each in found) else self._name(job)
         return [each for each in found if each.name == name]
 
-    def _expect_waiting(self, job: Named, data: Mapping[str, Any] | None, wanted: bool) -> None:
+    def _expect_waiting(self, job: JobOrName, data: Mapping[str, Any] | None, wanted: bool) -> None:
         __tracebackhide__ = True
         part = self._registry.find(self._name(job)).signature.as_json(data or {})
         there = any(_holds(each.data, part) for each in self.enqueued(job))
