@@ -1,6 +1,7 @@
 """An SQS stand-in that only says yes, a round trip late. A GET returns how many messages came.
 
-An emulator would spend more processor time on a message than the producers do.
+It gives each message out once. An emulator would spend more processor time on a message than
+the producers and workers do.
 """
 
 import asyncio
@@ -30,11 +31,13 @@ def slow_sqs(round_trip=ROUND_TRIP):
 
 
 async def _serve(port, round_trip):
-    bodies = set()
+    bodies, waiting = set(), []
 
     def accept(entry):
         bodies.add(entry["MessageBody"])
-        return {"Id": entry.get("Id"), "MessageId": str(len(bodies))}
+        id = str(len(bodies))
+        waiting.append({"MessageId": id, "ReceiptHandle": id, "Body": entry["MessageBody"]})
+        return {"Id": entry.get("Id"), "MessageId": id}
 
     def answer(operation, request):
         match operation:
@@ -42,9 +45,12 @@ async def _serve(port, round_trip):
                 return accept(json.loads(request))
             case "amazonsqs.sendmessagebatch":
                 return {"Successful": [accept(each) for each in json.loads(request)["Entries"]]}
-            case "amazonsqs.getqueueattributes":  # Celery asks when it declares a queue.
-                return {"Attributes": {"ApproximateNumberOfMessages": "0"}}
-            case "amazonsqs.changemessagevisibilitybatch":
+            case "amazonsqs.getqueueattributes":
+                return {"Attributes": {"ApproximateNumberOfMessages": "0", "VisibilityTimeout": 30}}
+            case "amazonsqs.receivemessage":
+                count = min(json.loads(request)["MaxNumberOfMessages"], len(waiting))
+                return {"Messages": [waiting.pop() for _ in range(count)]}
+            case "amazonsqs.changemessagevisibilitybatch" | "amazonsqs.deletemessagebatch":
                 return {"Successful": json.loads(request)["Entries"]}
             case "dynamodb_20120810.putitem":  # Joblane writes down a failure.
                 return {}

@@ -19,7 +19,7 @@ def measure(contender):
 
 
 def rows(quick):
-    ours, *peers = interleave(measure, ["Joblane", *PEERS], 1 if quick else 3).values()
+    ours, *peers = interleave(measure, ["Joblane", *PEERS], 1 if quick else 7).values()
     for peer in peers:
         work = f"Worker draining {JOBS:,} jobs from ministack"
         yield Row(work, pick(ours, "rate"), pick(peer, "rate"), "jobs/s", at_least(4))
