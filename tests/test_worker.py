@@ -319,6 +319,60 @@ def test_a_delete_that_hangs_holds_up_no_extension_and_no_other_delete(router, h
             answer.set()
 
 
+@pytest.mark.parametrize("trouble", ["hangs", "fails"])
+def test_a_fifo_delete_waits_for_the_earlier_ones_of_its_group(router, cloud, trouble):
+    """Or the older message alone could come again, and undo the newer."""
+    mended, first, done = threading.Event(), [], []
+
+    def answer(call):
+        first.extend([] if first else call["Entries"])
+        if first[0] in call["Entries"] and not mended.wait(30 if trouble == "hangs" else 0):
+            return {"Error": {"Code": "RequestThrottled"}}
+        return None
+
+    @router.job(queue="orders")
+    def step(n: int):
+        if n:
+            eventually(lambda: first)
+        done.append(n)
+
+    cloud.answers["DeleteMessageBatch"] = answer
+    router.enqueue_many(step.options(group="g").prepare(n) for n in range(3))
+    with worker(router, SqsSource("orders", poll_wait=0), concurrency=3):
+        eventually(lambda: done == [0, 1, 2])
+        time.sleep(0.2)
+        in_flight = depth(router, "orders").in_flight
+        mended.set()
+    assert in_flight == 3 and depth(router, "orders") == (0, 0, 0)
+
+
+def test_deletes_that_are_throttled_one_by_one_are_tried_again_together(router, cloud):
+    def sizes():
+        return [len(call["Entries"]) for call in cloud.made("DeleteMessageBatch")]
+
+    router.job("Job")(lambda: time.sleep(0.11)).enqueue_many([{}] * 4)
+    cloud.fail("DeleteMessageBatch", "RequestThrottled")
+    with worker(router, SqsSource(poll_wait=0)):
+        eventually(lambda: 4 in sizes(), 10)
+        cloud.answers.clear()
+    assert depth(router) == (0, 0, 0)
+
+
+def test_a_receipt_that_is_refused_holds_up_no_other_job(router, cloud):
+    refused, done = set(), []
+
+    def answer(call):
+        entries = call["Entries"]
+        refused.update([entries[0]["ReceiptHandle"]] * (len(refused) < 8))
+        return {"Successful": [each for each in entries if each["ReceiptHandle"] not in refused]}
+
+    cloud.answers["DeleteMessageBatch"] = answer
+    router.job("Job")(lambda: done.append(1)).enqueue_many([{}] * 80)
+    with worker(router, SqsSource(poll_wait=0), concurrency=2):
+        eventually(lambda: len(done) == 80, 15)
+        cloud.answers.clear()
+
+
 @pytest.mark.parametrize(
     ("call", "code", "text"),
     [

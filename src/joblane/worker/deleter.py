@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
-from collections.abc import Callable
-from time import monotonic, sleep
+from collections.abc import Callable, Iterable
+from itertools import islice
+from time import monotonic
 
 from joblane.declarations.queue import MAX_ENTRIES
 from joblane.execution.receipts import delete
@@ -17,50 +17,72 @@ LINGER = 0.05
 #: A call that fails is made again after `PAUSE`, until `GIVE_UP` leaves it to the queue's timeout.
 PAUSE, GIVE_UP = 0.5, 120
 
+#: Messages in the order of their acknowledgements, with the time of each.
+Deletions = dict[Run, float]
+
 
 class Deleter:
     """Makes up to `width` calls at once. Its methods, and `freed`, are called with `lock` held."""
 
     def __init__(self, width: int, lock: threading.Lock, freed: Callable[[], None]) -> None:
-        #: How many messages are waiting or being deleted.
+        #: How many messages are not deleted yet.
         self.pending = 0
         self._spare_threads = width
         self._lock = lock
         self._freed = freed
-        self._filling: list[Run] = []
-        self._since = 0.0
-        self._ready: deque[list[Run]] = deque()
-
-    @property
-    def due_in(self) -> float:
-        """How long a flush can be put off."""
-        return self._since + LINGER - monotonic() if self._filling else LINGER
+        self._waiting: Deletions = {}
+        self._failed: Deletions = {}
+        self._retry_at = self._flushed_at = 0.0
+        #: FIFO groups with a delete under way or failed. If a later one overtook it, the older
+        #: message alone could come again, and undo the newer.
+        self._blocked: set[str] = set()
 
     def add(self, run: Run) -> None:
-        if not self._filling:
-            self._since = monotonic()
         self.pending += 1
-        self._filling.append(run)
-        if len(self._filling) == MAX_ENTRIES:
-            self.flush()
+        self._waiting[run] = monotonic()
+        if len(self._waiting) >= MAX_ENTRIES:
+            self._start()
 
     def flush(self) -> None:
-        runs, self._filling = self._filling, []
-        if runs and self._spare_threads:
-            self._spare_threads -= 1
-            spawn(self._send, runs)
-        elif runs:
-            self._ready.append(runs)
+        """Let what is here go without lingering."""
+        self._flushed_at = monotonic()
+        self._start()
 
-    def _send(self, runs: list[Run]) -> None:
-        while True:
-            again, give_up = runs, monotonic() + GIVE_UP
-            while (again := delete(again)) and monotonic() < give_up:
-                sleep(PAUSE)
-            with self._lock:
-                self.pending -= len(runs)
-                self._freed()
-                if not self._ready:
-                    self._spare_threads += 1
-                    return
-                runs = self._ready.popleft()
+    def tend(self) -> None:
+        """Start what has become due."""
+        if self._failed and monotonic() >= self._retry_at:
+            self._blocked -= _groups(self._failed)
+            self._waiting, self._failed = self._failed | self._waiting, {}
+        self._start()
+
+    def _start(self) -> None:
+        while self._waiting and self._spare_threads and (taken := self._take()):
+            self._spare_threads -= 1
+            spawn(self._send, taken)
+
+    def _take(self) -> Deletions:
+        free = (run for run in self._waiting if run.group not in self._blocked)
+        runs = list(islice(free, MAX_ENTRIES))
+        due = max(self._flushed_at, monotonic() - LINGER)
+        if not runs or (len(runs) < MAX_ENTRIES and self._waiting[runs[0]] > due):
+            return {}
+        self._blocked |= _groups(runs)
+        return {run: self._waiting.pop(run) for run in runs}
+
+    def _send(self, taken: Deletions) -> None:
+        failed = set(delete(list(taken)))
+        now = monotonic()
+        again = {run: at for run, at in taken.items() if run in failed and now < at + GIVE_UP}
+        with self._lock:
+            if not self._failed:
+                self._retry_at = now + PAUSE
+            self._failed |= again
+            self._blocked -= _groups(taken) - _groups(again)
+            self.pending -= len(taken) - len(again)
+            self._spare_threads += 1
+            self._start()
+            self._freed()
+
+
+def _groups(runs: Iterable[Run]) -> set[str]:
+    return {run.group for run in runs if run.group is not None}

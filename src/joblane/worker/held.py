@@ -8,7 +8,7 @@ from time import monotonic, sleep
 
 from joblane.execution.receipts import hide
 from joblane.execution.run import Run
-from joblane.worker.deleter import GIVE_UP, PAUSE, Deleter
+from joblane.worker.deleter import GIVE_UP, LINGER, PAUSE, Deleter
 
 
 class Held:
@@ -82,9 +82,8 @@ class Held:
             with self._lock:
                 if self._closed and not self:
                     return
-                if self._deleter.due_in <= 0:
-                    self._deleter.flush()
-                rest = self._deleter.due_in if self else None
+                self._deleter.tend()
+                rest = LINGER / 2 if self else None
             self._work.wait(rest)
             self._work.clear()
             if self._returning:

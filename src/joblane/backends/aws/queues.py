@@ -185,7 +185,7 @@ def _region(url: str) -> str | None:
 
 
 def _rejection(failure: Mapping[str, Any]) -> Rejection:
-    code = failure.get("Code", "NoAnswer")
+    code = failure.get("Code") or "NoAnswer"
     return Rejection(
         f"SQS refused it: {code}.", not failure.get("SenderFault") or "Throttl" in code
     )
