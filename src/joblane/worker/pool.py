@@ -189,7 +189,7 @@ class Pool:
                 continue
             # After two crashes a job runs alone, so that a third is known to be its own. One is
             # not enough to idle the worker for: any deploy can cause it.
-            suspect = run.receives > 1 and attempts.crashed_twice(run)
+            suspect = attempts.crashed_twice(run)
             if suspect and self.running:
                 return None
             for cap in caps:
