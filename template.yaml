@@ -1,5 +1,5 @@
 # Written by `joblane synth`. Change the router or infra/*.yaml, not this file.
-# Checksum: 1d45459bbeddc93c
+# Checksum: d88e5230f7c1fcb1
 AWSTemplateFormatVersion: '2010-09-09'
 Transform:
   - AWS::Serverless-2016-10-31
@@ -12,12 +12,16 @@ Parameters:
   LogRetentionDays:
     Type: Number
     Default: 30
+  Stage:
+    Type: String
+    Description: Which stage this is, such as prod
+    Default: ''
 Conditions:
   HasAlarmEmail: {'Fn::Not': [{'Fn::Equals': [{Ref: AlarmEmail}, '']}]}
 Resources:
   DefaultQueue:
     Type: AWS::SQS::Queue
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       MessageRetentionPeriod: 1209600
@@ -26,13 +30,23 @@ Resources:
       RedrivePolicy:
         deadLetterTargetArn: {'Fn::GetAtt': [DefaultDeadQueue, Arn]}
         maxReceiveCount: 1000
+      Tags:
+        - Key: joblane:stack
+          Value: {Ref: 'AWS::StackName'}
+        - Key: joblane:holds
+          Value: jobs
   DefaultDeadQueue:
     Type: AWS::SQS::Queue
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       MessageRetentionPeriod: 1209600
       SqsManagedSseEnabled: true
+      Tags:
+        - Key: joblane:stack
+          Value: {Ref: 'AWS::StackName'}
+        - Key: joblane:holds
+          Value: dead letters
   DefaultFunction:
     Type: AWS::Serverless::Function
     Metadata:
@@ -61,6 +75,7 @@ Resources:
           JOBLANE_SCHEDULER_DEAD: {'Fn::GetAtt': [UndeliveredEvents, Arn]}
           JOBLANE_DEAD_DEFAULT: {Ref: DefaultDeadQueue}
           JOBLANE_PARTIAL_BATCH: '1'
+          JOBLANE_STAGE: {Ref: Stage}
           POWERTOOLS_SERVICE_NAME: {Ref: 'AWS::StackName'}
       Policies:
         - Version: '2012-10-17'
@@ -90,6 +105,7 @@ Resources:
               Action:
                 - sqs:SendMessage
                 - sqs:GetQueueAttributes
+                - sqs:ChangeMessageVisibility
               Resource:
                 - {'Fn::GetAtt': [DefaultQueue, Arn]}
                 - {'Fn::GetAtt': [OrdersQueue, Arn]}
@@ -118,7 +134,7 @@ Resources:
       RetentionInDays: {Ref: LogRetentionDays}
   OrdersQueue:
     Type: AWS::SQS::Queue
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       FifoQueue: true
@@ -129,15 +145,25 @@ Resources:
       RedrivePolicy:
         deadLetterTargetArn: {'Fn::GetAtt': [OrdersDeadQueue, Arn]}
         maxReceiveCount: 1000
+      Tags:
+        - Key: joblane:stack
+          Value: {Ref: 'AWS::StackName'}
+        - Key: joblane:holds
+          Value: jobs
   OrdersDeadQueue:
     Type: AWS::SQS::Queue
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       FifoQueue: true
       ContentBasedDeduplication: true
       MessageRetentionPeriod: 1209600
       SqsManagedSseEnabled: true
+      Tags:
+        - Key: joblane:stack
+          Value: {Ref: 'AWS::StackName'}
+        - Key: joblane:holds
+          Value: dead letters
   OrdersFunction:
     Type: AWS::Serverless::Function
     Metadata:
@@ -166,6 +192,7 @@ Resources:
           JOBLANE_SCHEDULER_DEAD: {'Fn::GetAtt': [UndeliveredEvents, Arn]}
           JOBLANE_DEAD_ORDERS: {Ref: OrdersDeadQueue}
           JOBLANE_PARTIAL_BATCH: '1'
+          JOBLANE_STAGE: {Ref: Stage}
           POWERTOOLS_SERVICE_NAME: {Ref: 'AWS::StackName'}
       Policies:
         - Version: '2012-10-17'
@@ -195,6 +222,7 @@ Resources:
               Action:
                 - sqs:SendMessage
                 - sqs:GetQueueAttributes
+                - sqs:ChangeMessageVisibility
               Resource:
                 - {'Fn::GetAtt': [DefaultQueue, Arn]}
                 - {'Fn::GetAtt': [OrdersQueue, Arn]}
@@ -226,7 +254,7 @@ Resources:
     Properties:
       Description: Runs ExpireSessions
       GroupName: {Ref: ScheduleGroup}
-      ScheduleExpression: rate(1 minute)
+      ScheduleExpression: cron(* * * * ? *)
       ScheduleExpressionTimezone: UTC
       FlexibleTimeWindow:
         Mode: 'OFF'
@@ -241,11 +269,11 @@ Resources:
           Arn: {'Fn::GetAtt': [UndeliveredEvents, Arn]}
   ScheduleGroup:
     Type: AWS::Scheduler::ScheduleGroup
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
   SchedulerRole:
     Type: AWS::IAM::Role
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       AssumeRolePolicyDocument:
@@ -273,14 +301,126 @@ Resources:
                   - {'Fn::GetAtt': [UndeliveredEvents, Arn]}
   UndeliveredEvents:
     Type: AWS::SQS::Queue
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       MessageRetentionPeriod: 1209600
       SqsManagedSseEnabled: true
+      Tags:
+        - Key: joblane:stack
+          Value: {Ref: 'AWS::StackName'}
+        - Key: joblane:holds
+          Value: undelivered events
+  UndeliveredAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: {'Fn::Sub': 'A schedule, rule or topic could not reach a queue. Its events wait in ${UndeliveredEvents.QueueName}, with the error in their attributes. Mend the queue''s policy or key, and send them again within 14 days.'}
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions:
+        - Name: QueueName
+          Value: {'Fn::GetAtt': [UndeliveredEvents, QueueName]}
+      Statistic: Maximum
+      Period: 60
+  DefaultQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Queues:
+        - {Ref: DefaultQueue}
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - Effect: Deny
+            Action:
+              - sqs:*
+            Resource: {'Fn::GetAtt': [DefaultQueue, Arn]}
+            Principal: '*'
+            Condition:
+              Bool:
+                aws:SecureTransport: 'false'
+  DefaultDeadQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Queues:
+        - {Ref: DefaultDeadQueue}
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - Effect: Deny
+            Action:
+              - sqs:*
+            Resource: {'Fn::GetAtt': [DefaultDeadQueue, Arn]}
+            Principal: '*'
+            Condition:
+              Bool:
+                aws:SecureTransport: 'false'
+  OrdersQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Queues:
+        - {Ref: OrdersQueue}
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - Effect: Deny
+            Action:
+              - sqs:*
+            Resource: {'Fn::GetAtt': [OrdersQueue, Arn]}
+            Principal: '*'
+            Condition:
+              Bool:
+                aws:SecureTransport: 'false'
+  OrdersDeadQueuePolicy:
+    Type: AWS::SQS::QueuePolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Queues:
+        - {Ref: OrdersDeadQueue}
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - Effect: Deny
+            Action:
+              - sqs:*
+            Resource: {'Fn::GetAtt': [OrdersDeadQueue, Arn]}
+            Principal: '*'
+            Condition:
+              Bool:
+                aws:SecureTransport: 'false'
+  UndeliveredEventsPolicy:
+    Type: AWS::SQS::QueuePolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      Queues:
+        - {Ref: UndeliveredEvents}
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - Effect: Deny
+            Action:
+              - sqs:*
+            Resource: {'Fn::GetAtt': [UndeliveredEvents, Arn]}
+            Principal: '*'
+            Condition:
+              Bool:
+                aws:SecureTransport: 'false'
   JobTable:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
@@ -380,6 +520,7 @@ Resources:
               - sqs:DeleteMessage
               - sqs:ChangeMessageVisibility
               - sqs:GetQueueAttributes
+              - sqs:SendMessage
             Resource:
               - {'Fn::GetAtt': [DefaultQueue, Arn]}
               - {'Fn::GetAtt': [OrdersQueue, Arn]}
@@ -397,13 +538,6 @@ Resources:
               - dynamodb:UpdateItem
               - dynamodb:Query
             Resource: {'Fn::GetAtt': [JobTable, Arn]}
-          - Effect: Allow
-            Action:
-              - sqs:SendMessage
-              - sqs:GetQueueAttributes
-            Resource:
-              - {'Fn::GetAtt': [DefaultQueue, Arn]}
-              - {'Fn::GetAtt': [OrdersQueue, Arn]}
           - Effect: Allow
             Action:
               - scheduler:CreateSchedule
@@ -428,29 +562,16 @@ Resources:
       TopicArn: {Ref: AlarmTopic}
       Protocol: email
       Endpoint: {Ref: AlarmEmail}
-  UndeliveredAlarm:
+  DefaultDeadAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A job did not reach its queue
+      AlarmDescription: {'Fn::Sub': 'Queue default has dead letters. See why with joblane dead list --stack ${AWS::StackName}, deploy a fix, and send them back with joblane dead redrive. They expire after 14 days.'}
       AlarmActions:
         - {Ref: AlarmTopic}
-      Namespace: AWS/SQS
-      MetricName: ApproximateNumberOfMessagesVisible
-      Dimensions:
-        - Name: QueueName
-          Value: {'Fn::GetAtt': [UndeliveredEvents, QueueName]}
-      Statistic: Maximum
-      Period: 60
       EvaluationPeriods: 1
       Threshold: 0
       ComparisonOperator: GreaterThanThreshold
       TreatMissingData: notBreaching
-  DefaultDeadAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: Queue default has dead letters
-      AlarmActions:
-        - {Ref: AlarmTopic}
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions:
@@ -458,16 +579,16 @@ Resources:
           Value: {'Fn::GetAtt': [DefaultDeadQueue, QueueName]}
       Statistic: Maximum
       Period: 60
-      EvaluationPeriods: 1
-      Threshold: 0
-      ComparisonOperator: GreaterThanThreshold
-      TreatMissingData: notBreaching
   DefaultBacklogAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A job has waited too long in queue default
+      AlarmDescription: {'Fn::Sub': 'A job has waited too long in queue default. Run joblane check --stack ${AWS::StackName} to see whether anything reads it. If so, raise the queue''s concurrency or max_instances.'}
       AlarmActions:
         - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 3600
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
       Namespace: AWS/SQS
       MetricName: ApproximateAgeOfOldestMessage
       Dimensions:
@@ -475,16 +596,16 @@ Resources:
           Value: {'Fn::GetAtt': [DefaultQueue, QueueName]}
       Statistic: Maximum
       Period: 60
-      EvaluationPeriods: 1
-      Threshold: 3600
-      ComparisonOperator: GreaterThanThreshold
-      TreatMissingData: notBreaching
   OrdersDeadAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: Queue orders has dead letters
+      AlarmDescription: {'Fn::Sub': 'Queue orders has dead letters. See why with joblane dead list --stack ${AWS::StackName}, deploy a fix, and send them back with joblane dead redrive. They expire after 14 days.'}
       AlarmActions:
         - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
       Namespace: AWS/SQS
       MetricName: ApproximateNumberOfMessagesVisible
       Dimensions:
@@ -492,16 +613,16 @@ Resources:
           Value: {'Fn::GetAtt': [OrdersDeadQueue, QueueName]}
       Statistic: Maximum
       Period: 60
-      EvaluationPeriods: 1
-      Threshold: 0
-      ComparisonOperator: GreaterThanThreshold
-      TreatMissingData: notBreaching
   OrdersBacklogAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A job has waited too long in queue orders
+      AlarmDescription: {'Fn::Sub': 'A job has waited too long in queue orders. Run joblane check --stack ${AWS::StackName} to see whether anything reads it. If so, raise the queue''s concurrency or max_instances.'}
       AlarmActions:
         - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 3600
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
       Namespace: AWS/SQS
       MetricName: ApproximateAgeOfOldestMessage
       Dimensions:
@@ -509,16 +630,120 @@ Resources:
           Value: {'Fn::GetAtt': [OrdersQueue, QueueName]}
       Statistic: Maximum
       Period: 60
-      EvaluationPeriods: 1
-      Threshold: 3600
+  DefaultErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: {'Fn::Sub': 'Nearly every invocation of queue default''s function fails. Run joblane check --stack ${AWS::StackName}, look in log group ${DefaultLogs} for a crash, a timeout or a lack of memory, and deploy a fix or the last version. Jobs wait in the queue.'}
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 10
+      Threshold: 0.9
       ComparisonOperator: GreaterThanThreshold
       TreatMissingData: notBreaching
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions:
+        - Name: FunctionName
+          Value: {Ref: DefaultFunction}
+      Statistic: Average
+      Period: 60
+      DatapointsToAlarm: 2
+  DefaultThrottledAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda is throttling queue default's function, so jobs are late. Raise its reserved concurrency or the account's quota, or set a lower max_instances on the queue.
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 10
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions:
+        - Name: FunctionName
+          Value: {Ref: DefaultFunction}
+      Statistic: Sum
+      Period: 60
+      DatapointsToAlarm: 2
+  DefaultLoadFailures:
+    Type: AWS::Logs::MetricFilter
+    Properties:
+      LogGroupName: {Ref: DefaultLogs}
+      FilterPattern: 'INIT_REPORT "Status: error"'
+      MetricTransformations:
+        - MetricNamespace: {'Fn::Sub': 'Joblane/${AWS::StackName}'}
+          MetricName: LoadFailures
+          MetricValue: '1'
+  OrdersErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: {'Fn::Sub': 'Nearly every invocation of queue orders''s function fails. Run joblane check --stack ${AWS::StackName}, look in log group ${OrdersLogs} for a crash, a timeout or a lack of memory, and deploy a fix or the last version. Jobs wait in the queue.'}
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 10
+      Threshold: 0.9
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions:
+        - Name: FunctionName
+          Value: {Ref: OrdersFunction}
+      Statistic: Average
+      Period: 60
+      DatapointsToAlarm: 2
+  OrdersThrottledAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda is throttling queue orders's function, so jobs are late. Raise its reserved concurrency or the account's quota, or set a lower max_instances on the queue.
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 10
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions:
+        - Name: FunctionName
+          Value: {Ref: OrdersFunction}
+      Statistic: Sum
+      Period: 60
+      DatapointsToAlarm: 2
+  OrdersLoadFailures:
+    Type: AWS::Logs::MetricFilter
+    Properties:
+      LogGroupName: {Ref: OrdersLogs}
+      FilterPattern: 'INIT_REPORT "Status: error"'
+      MetricTransformations:
+        - MetricNamespace: {'Fn::Sub': 'Joblane/${AWS::StackName}'}
+          MetricName: LoadFailures
+          MetricValue: '1'
+  LoadFailureAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: {'Fn::Sub': 'A function fails as it loads, so it runs no job. Run joblane check --stack ${AWS::StackName} to see which and why, and deploy a fix or the last version. Jobs wait in their queues.'}
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: {'Fn::Sub': 'Joblane/${AWS::StackName}'}
+      MetricName: LoadFailures
+      Statistic: Sum
+      Period: 300
   ExpireSessionsStoppedAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: Scheduled job ExpireSessions has stopped running
+      AlarmDescription: {'Fn::Sub': 'Scheduled job ExpireSessions has stopped running. Run joblane check --stack ${AWS::StackName} to see whether its schedule and function work, and joblane status to see whether it waits in a queue.'}
       AlarmActions:
         - {Ref: AlarmTopic}
+      EvaluationPeriods: 3
+      Threshold: 1
+      ComparisonOperator: LessThanThreshold
+      TreatMissingData: breaching
       Namespace: Joblane
       MetricName: Duration
       Dimensions:
@@ -528,10 +753,177 @@ Resources:
           Value: ExpireSessions
       Statistic: SampleCount
       Period: 300
-      EvaluationPeriods: 3
-      Threshold: 1
-      ComparisonOperator: LessThanThreshold
-      TreatMissingData: breaching
+  ChargeOrderFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Nearly all runs of job ChargeOrder are failing. The stack's dashboard shows its errors. Fix the job or what it calls; each run is retried until its attempts are spent.
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 4
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: Joblane
+      MetricName: NetFailures
+      Dimensions:
+        - Name: service
+          Value: {Ref: 'AWS::StackName'}
+        - Name: job
+          Value: ChargeOrder
+      Statistic: Sum
+      Period: 300
+  ExpireSessionsFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Nearly all runs of job ExpireSessions are failing. The stack's dashboard shows its errors. Fix the job or what it calls; each run is retried until its attempts are spent.
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 4
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: Joblane
+      MetricName: NetFailures
+      Dimensions:
+        - Name: service
+          Value: {Ref: 'AWS::StackName'}
+        - Name: job
+          Value: ExpireSessions
+      Statistic: Sum
+      Period: 300
+  IndexProductFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Nearly all runs of job IndexProduct are failing. The stack's dashboard shows its errors. Fix the job or what it calls; each run is retried until its attempts are spent.
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 4
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: Joblane
+      MetricName: NetFailures
+      Dimensions:
+        - Name: service
+          Value: {Ref: 'AWS::StackName'}
+        - Name: job
+          Value: IndexProduct
+      Statistic: Sum
+      Period: 300
+  PublishIndexFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Nearly all runs of job PublishIndex are failing. The stack's dashboard shows its errors. Fix the job or what it calls; each run is retried until its attempts are spent.
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 4
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: Joblane
+      MetricName: NetFailures
+      Dimensions:
+        - Name: service
+          Value: {Ref: 'AWS::StackName'}
+        - Name: job
+          Value: PublishIndex
+      Statistic: Sum
+      Period: 300
+  ReindexCatalogueFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Nearly all runs of job ReindexCatalogue are failing. The stack's dashboard shows its errors. Fix the job or what it calls; each run is retried until its attempts are spent.
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 4
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: Joblane
+      MetricName: NetFailures
+      Dimensions:
+        - Name: service
+          Value: {Ref: 'AWS::StackName'}
+        - Name: job
+          Value: ReindexCatalogue
+      Statistic: Sum
+      Period: 300
+  ReviewOrderFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Nearly all runs of job ReviewOrder are failing. The stack's dashboard shows its errors. Fix the job or what it calls; each run is retried until its attempts are spent.
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 4
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: Joblane
+      MetricName: NetFailures
+      Dimensions:
+        - Name: service
+          Value: {Ref: 'AWS::StackName'}
+        - Name: job
+          Value: ReviewOrder
+      Statistic: Sum
+      Period: 300
+  SendWelcomeEmailFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Nearly all runs of job SendWelcomeEmail are failing. The stack's dashboard shows its errors. Fix the job or what it calls; each run is retried until its attempts are spent.
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 4
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: Joblane
+      MetricName: NetFailures
+      Dimensions:
+        - Name: service
+          Value: {Ref: 'AWS::StackName'}
+        - Name: job
+          Value: SendWelcomeEmail
+      Statistic: Sum
+      Period: 300
+  ShipOrderFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Nearly all runs of job ShipOrder are failing. The stack's dashboard shows its errors. Fix the job or what it calls; each run is retried until its attempts are spent.
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 4
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: Joblane
+      MetricName: NetFailures
+      Dimensions:
+        - Name: service
+          Value: {Ref: 'AWS::StackName'}
+        - Name: job
+          Value: ShipOrder
+      Statistic: Sum
+      Period: 300
+  UpdateOrderFailingAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Nearly all runs of job UpdateOrder are failing. The stack's dashboard shows its errors. Fix the job or what it calls; each run is retried until its attempts are spent.
+      AlarmActions:
+        - {Ref: AlarmTopic}
+      EvaluationPeriods: 1
+      Threshold: 4
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      Namespace: Joblane
+      MetricName: NetFailures
+      Dimensions:
+        - Name: service
+          Value: {Ref: 'AWS::StackName'}
+        - Name: job
+          Value: UpdateOrder
+      Statistic: Sum
+      Period: 300
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
     Properties:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from math import inf
 from typing import Any
 
 from pydantic_core import to_json
@@ -42,6 +43,10 @@ class Handler:
     def __call__(self, event: Any, context: Any = None) -> dict[str, Any]:
         if isinstance(event, dict) and "Records" in event:
             return self._report(self.run_records(event["Records"], context))
+        if isinstance(event, dict) and event.get("joblane") == "self-test":
+            from joblane.selftest import self_test
+
+            return self_test(self.runtime, event.get("queue"), _seconds_left(context, inf))
         return answer(self.run_direct(event, context))
 
     def run_records(
@@ -85,9 +90,7 @@ class Handler:
         return run
 
     def _run(self, runs: list[Run], queue: Queue, concurrency: int, context: Any) -> Batch:
-        remaining = getattr(context, "get_remaining_time_in_millis", None)
-        seconds = remaining() / 1000 if remaining else queue.timeout
-        batch = Batch(runs, concurrency, seconds, self._end_process)
+        batch = Batch(runs, concurrency, _seconds_left(context, queue.timeout), self._end_process)
         batch.run()
         return batch
 
@@ -130,6 +133,11 @@ class Handler:
                 "function."
             )
         return {"batchItemFailures": [{"itemIdentifier": id} for id in dict.fromkeys(failed)]}
+
+
+def _seconds_left(context: Any, otherwise: float) -> float:
+    remaining = getattr(context, "get_remaining_time_in_millis", None)
+    return float(remaining() / 1000 if remaining else otherwise)
 
 
 def answer(run: Run) -> dict[str, Any]:

@@ -65,7 +65,7 @@ def test_a_new_project_is_tested_built_and_deployed_with_no_edit(origins, tmp_pa
     tools = install(origins["wheel"], tmp_path, "pytest")
     run(tools / "joblane", "init", "hello", cwd=tmp_path)
     root = tmp_path / "hello"
-    assert f"joblane @ {origins['wheel']}" in (root / "pyproject.toml").read_text()
+    assert "file:" not in (root / "pyproject.toml").read_text()
     assert "2 passed" in run(tools / "pytest", "-q", cwd=root)
     with ministack() as endpoint:
         sam("build", cwd=root, PATH=f"{tools}:{os.environ['PATH']}")

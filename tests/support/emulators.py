@@ -93,6 +93,10 @@ def ministack(port=None, state=None):
             yield f"http://127.0.0.1:{port}"
 
 
+def _without_progress(text):
+    return "\n".join(line for line in text.splitlines() if "Uploading to" not in line)
+
+
 def sam(*arguments, cwd, endpoint=None, **more):
     """Run SAM CLI, and return what it printed."""
     with tempfile.TemporaryDirectory() as settings:
@@ -102,5 +106,5 @@ def sam(*arguments, cwd, endpoint=None, **more):
         done = subprocess.run(
             [TOOLS / "sam/bin/sam", *arguments], cwd=cwd, env=env, capture_output=True, text=True
         )
-    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert done.returncode == 0, _without_progress(done.stdout + done.stderr)[-6000:]
     return done.stdout

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from joblane.backends.variables import variable
 from joblane.execution.ports import Backend
 
 _AWS = ("JOBLANE_QUEUE_", "JOBLANE_DEAD_", "JOBLANE_TABLE", "JOBLANE_STACK")
@@ -31,7 +32,7 @@ def is_named() -> bool:
 
 
 def _aws_settings() -> list[str]:
-    return [value for name, value in os.environ.items() if value and name.startswith(_AWS)]
+    return [value for name in os.environ if name.startswith(_AWS) and (value := variable(name))]
 
 
 def _choose() -> Backend | None:
@@ -40,7 +41,7 @@ def _choose() -> Backend | None:
 
         return EmbeddedBackend(path)
     named = _aws_settings()
-    real = os.environ.get("JOBLANE_STACK") or any(value.startswith("http") for value in named)
+    real = variable("JOBLANE_STACK") or any(value.startswith("http") for value in named)
     if os.environ.get("AWS_SAM_LOCAL") and not real:
         from joblane.backends.rehearsal import RehearsalBackend
 

@@ -3,9 +3,11 @@
 import sys
 from importlib.util import find_spec
 
+_NEEDS = ("click", "pathspec", "rich", "tomlkit", "uv", "watchfiles", "yaml")
+
 
 def main() -> None:
-    if not all(map(find_spec, ("click", "rich", "watchfiles", "yaml"))):
+    if not all(map(find_spec, _NEEDS)):
         sys.exit("The joblane command needs the cli extra: install Joblane as joblane[cli].")
     from joblane.cli.commands import joblane
 

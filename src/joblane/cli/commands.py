@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from joblane.cli import dead, dev, init, jobs, status, synth, worker
+from joblane.cli import build, check, dead, dev, drain, init, jobs, status, synth, worker
 from joblane.cli.terminal import clean
 from joblane.declarations.errors import JoblaneError
 
@@ -28,6 +28,7 @@ def joblane(app: str | None) -> None:
 
 for command in (
     *(init.init, jobs.jobs, jobs.invoke, jobs.event, jobs.enqueue, dev.dev, synth.synth),
-    *(status.status, status.check, dead.dead, worker.worker, worker.health),
+    *(build.build, status.status, check.check, drain.drain, dead.dead),
+    *(worker.worker, worker.health),
 ):
     joblane.add_command(command)

@@ -19,7 +19,7 @@ import click
 
 from joblane.cli import options
 from joblane.cli.target import default_to_samconfig, with_target
-from joblane.cli.terminal import clean, print_json, print_table, progress_bar
+from joblane.cli.terminal import PARTIAL, clean, print_json, print_table, progress_bar
 from joblane.declarations.errors import JoblaneError
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from joblane.operations.dead import DeadLetters
     from joblane.operations.letter import Letter
 
-_PARTIAL = 3
 _MAX_CAUSES = 100
 
 
@@ -83,7 +82,7 @@ def _selecting(command: options.Command) -> options.Command:
                 f"Partial: {count:,} letters of queue {queue.name} were not seen. {why}", err=True
             )
         if letters.unseen:
-            raise SystemExit(_PARTIAL)
+            raise SystemExit(PARTIAL)
         if letters.unmatched and command.__name__ != "show":
             ids = ", ".join(sorted(letters.unmatched)[:10])
             raise click.ClickException(clean(f"No dead letter matches {ids}."))

@@ -30,8 +30,9 @@ def main(
         for table in spec.timetables:
             spec.tick(table, "")  # Bad data should stop the load, and not each tick.
     if first:
-        # Like Scheduler, an interval fires when it is created.
-        Ticker(runtime.registry.jobs.values(), anchor - 0.0005, anchor).send_due(runtime)
+        # Unlike on AWS, each interval fires at the start, so that its author need not wait.
+        specs = runtime.registry.jobs.values()
+        Ticker(specs, runtime.stage, anchor - 0.0005, anchor).send_due(runtime)
     print("\n" + json.dumps({name: each.fifo for name, each in runtime.registry.queues.items()}))
 
 
@@ -40,7 +41,7 @@ def _serve(runtime: Runtime, source: Address, anchor: int) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: stopping.append(number))
     supervisor, handler = os.getppid(), Handler(runtime, exit_process)
     specs = [spec for spec in runtime.registry.jobs.values() if spec.queue == source.queue.name]
-    ticker = Ticker(specs, time.time(), anchor)
+    ticker = Ticker(specs, runtime.stage, time.time(), anchor)
     while not stopping and os.getppid() == supervisor:
         ticker.send_due(runtime)
         if records := runtime.backend.receive(source, source.queue.batch_size, wait=0.1):

@@ -131,16 +131,19 @@ def _describe(spec: JobSpec) -> dict[str, Any]:
         "track": spec.track,
         "limit": spec.limit and spec.limit._asdict(),
         "schedules": [
-            {"when": str(table), "timezone": table.timezone, "next_run": next_run(table)}
+            {
+                "when": str(table),
+                "timezone": table.timezone,
+                "stages": table.stages or None,
+                "next_run": next_run(table),
+            }
             for table in spec.timetables
         ],
     }
 
 
 def next_run(table: Timetable) -> str | None:
-    """An interval counts from its deploy, so for one this is the latest that it can be."""
-    now = int(time.time())
-    moment = table.next_after(now, anchor=now)
+    moment = table.next_after(int(time.time()))
     return format_time(moment) if moment else None
 
 
@@ -154,7 +157,8 @@ def _row(spec: JobSpec) -> tuple[str, ...]:
     policy += [f"timeout {span(spec.timeout)}"] if spec.timeout else []
     policy += [name for name in ("once", "limit", "track") if getattr(spec, name)]
     schedules = [
-        f"{table}, next {'by ' * bool(table.every)}{next_run(table) or 'never'}"
+        f"{table}, next {next_run(table) or 'never'}"
+        + (f", off except in {' and '.join(table.stages)}" if table.stages else "")
         for table in spec.timetables
     ]
     return spec.name, spec.queue, ", ".join(parameters), ", ".join(policy), "; ".join(schedules)

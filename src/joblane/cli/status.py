@@ -1,19 +1,17 @@
-"""`joblane status` and `joblane check`."""
+"""`joblane status`."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from joblane.cli import options
 from joblane.cli.target import default_to_samconfig, with_target
-from joblane.cli.terminal import clean, console, print_json, span, table
-from joblane.declarations.errors import DeclarationError
+from joblane.cli.terminal import clean, console, span, table
 
 if TYPE_CHECKING:
     from joblane.infra.project import Project
@@ -24,7 +22,7 @@ if TYPE_CHECKING:
 @options.as_json
 @with_target
 def status(project: Project, watch: bool, as_json: bool) -> None:
-    """Show what each queue holds, and when each schedule runs."""
+    """Show what each queue holds, what is wrong, and when each schedule runs."""
     from joblane.operations.status import status as read
 
     default_to_samconfig(project)
@@ -44,58 +42,26 @@ def status(project: Project, watch: bool, as_json: bool) -> None:
 
 
 def _print_status(screen: Any, found: dict[str, list[dict[str, Any]]]) -> None:
-    columns = ("Queue", "Waiting", "Running", "Delayed", "Dead", "Oldest")
+    columns = ("Queue", "Waiting", "In flight", "Delayed", "Dead", "Oldest")
     rows = [[*each.values()] for each in found["queues"]]
-    screen.print(table(columns, [(*row, "-" if age is None else span(age)) for *row, age in rows]))
+    ages = [(*row, "-" if age is None else span(age)) for *row, age, _ in rows]
+    screen.print(table(columns, ages))
     if found["schedules"]:
-        rows = [[value or "-" for value in each.values()] for each in found["schedules"]]
+        rows = [
+            [each["job"], each["when"], each["last_run"] or "-", _next_run(each)]
+            for each in found["schedules"]
+        ]
         screen.print("", table(("Job", "Schedule", "Last run", "Next run"), rows))
+    troubles = [
+        f"Queue {each['queue']}: failed invocations in the last 15 minutes: {errors:,}. "
+        "If its function cannot run, joblane check says why."
+        for each in found["queues"]
+        if (errors := each["function_errors"])
+    ]
+    troubles += [f"Alarm {each['alarm']}: {each['description']}" for each in found["alarms"]]
+    for line in troubles:
+        screen.out(f"\n{clean(line)}", style="red", highlight=False)
 
 
-@click.command()
-@click.argument(
-    "template", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path)
-)
-@click.option(
-    "--template",
-    "-t",
-    "named",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="The same as TEMPLATE.",
-)
-@options.as_json
-@with_target
-def check(project: Project, template: Path | None, named: Path | None, as_json: bool) -> None:
-    """Hold the code against a TEMPLATE, or against live resources. Exits 1 on an error.
-
-    With no template, stack or variable, it checks template.yaml.
-    """
-    from joblane.backends.aws import AwsBackend
-    from joblane.infra import documents
-    from joblane.operations.check import check as find
-    from joblane.operations.deployment import Deployment
-    from joblane.operations.live import Survey
-
-    runtime, path, own = project.router.runtime, template or named, project.root / "template.yaml"
-    if not path and not isinstance(runtime.connect(), AwsBackend) and own.exists():
-        path = own
-    if not path:
-        default_to_samconfig(project)
-    if path:
-        document = documents.read(path)
-    elif isinstance(backend := runtime.backend, AwsBackend):
-        document = Survey(backend, runtime.registry).template
-    else:
-        raise click.UsageError("Local queues have nothing to check; name a template or a --stack.")
-    try:
-        findings = find(runtime.registry, Deployment(document))
-    except (AttributeError, TypeError, json.JSONDecodeError) as error:
-        raise DeclarationError(f"The template has a value of the wrong shape: {error}.") from None
-    if as_json:
-        print_json([finding._asdict() for finding in findings])
-    else:
-        for level, subject, problem, fix in findings:
-            click.echo(clean(f"{level}: {subject}: {problem}\n  Fix: {fix}", lines=True))
-        if not findings:
-            click.echo(clean(f"No findings in {path.name if path else 'the live resources'}."))
-    raise SystemExit(any(finding.level == "error" for finding in findings))
+def _next_run(schedule: dict[str, Any]) -> str:
+    return (schedule["next_run"] or "-") if schedule["on"] else "off"

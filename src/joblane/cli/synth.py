@@ -20,11 +20,16 @@ if TYPE_CHECKING:
 @options.with_project
 def synth(project: Project, check: bool, force: bool) -> None:
     """Write template.yaml from the router and infra/*.yaml."""
-    from joblane.infra.synth import synthesise
+    from joblane.infra.synth import remember_command, synthesise
 
+    files, notes = synthesise(project)
+    for note in notes:
+        click.echo(clean(note), err=True)
+    if not check:
+        remember_command(project)
     stale = {
         file.path.relative_to(project.root).as_posix(): file
-        for file in synthesise(project)
+        for file in files
         if file.on_disk != file.text
     }
     if not stale:

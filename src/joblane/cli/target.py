@@ -11,26 +11,29 @@ import click
 
 from joblane.cli.options import Command, with_project
 from joblane.cli.terminal import clean
-from joblane.declarations.errors import ConfigurationError
+from joblane.declarations.errors import ConfigurationError, suggest
 
 if TYPE_CHECKING:
     from joblane.infra.project import Project
 
+_FLAGS = {"stack": "stack_name", "profile": "profile", "region": "region"}
+
 
 def with_target(command: Command) -> Command:
-    """Add `--stack`, `--profile` and `--region`, and pass the project pointed at them."""
+    """Add the options that name a stack, and pass the project pointed at it."""
 
     @click.option("--stack", help="A deployed stack.")
+    @click.option("--config-env", metavar="NAME", help="An environment of samconfig.toml.")
     @click.option("--profile", help="An AWS profile.")
     @click.option("--region", help="An AWS region.")
     @with_project
     @functools.wraps(command)
-    def run(project: Project, stack: Any, profile: Any, region: Any, **arguments: Any) -> Any:
-        from joblane.backends.aws import AwsBackend
-
-        if stack or ((profile or region) and not os.environ.get("JOBLANE_LOCAL")):
-            backend = AwsBackend(stack, profile, region)
-            project.router.runtime.connect = lambda: backend
+    def run(project: Project, config_env: str | None, **arguments: Any) -> Any:
+        stack, profile, region = map(arguments.pop, _FLAGS)
+        if config_env:
+            _use_samconfig(project, config_env)
+        elif stack or ((profile or region) and not os.environ.get("JOBLANE_LOCAL")):
+            _connect(project, stack, profile, region)
         return command(project, **arguments)
 
     return run
@@ -39,26 +42,45 @@ def with_target(command: Command) -> Command:
 def default_to_samconfig(project: Project) -> None:
     """Without `--stack` or a variable, commands that operate use what `sam deploy` uses."""
     from joblane.backends import is_named
-    from joblane.backends.aws import AwsBackend
-    from joblane.infra.project import read_toml
 
-    flags, path = click.get_current_context().params, project.root / "samconfig.toml"
-    if is_named() and not flags["stack"]:
+    flags = click.get_current_context().params
+    if flags["config_env"] or (is_named() and not flags["stack"]):
         return
-    default = read_toml(path).get("default", {}) if path.exists() else {}
-    saved = {
-        key: value
-        for section in ("global", "deploy")
-        for key, value in default.get(section, {}).get("parameters", {}).items()
-    }
-    if not (stack := flags["stack"] or saved.get("stack_name")):
-        raise ConfigurationError(
-            "Name a stack with --stack, JOBLANE_STACK or samconfig.toml, or set JOBLANE_LOCAL."
-        )
-    profile, region = (flags[name] or saved.get(name) for name in ("profile", "region"))
-    backend = AwsBackend(stack, profile, region)
-    project.router.runtime.connect = lambda: backend
+    stack = _use_samconfig(project, None)
     if not flags["stack"] and sys.stderr.isatty():
         click.echo(
             clean(f"Using stack {stack} from samconfig.toml; JOBLANE_LOCAL is not set."), err=True
         )
+
+
+def _use_samconfig(project: Project, name: str | None) -> str:
+    """Connect as `sam deploy` would in the named environment, and return the stack's name."""
+    environments = project.samconfig
+    if name and name not in environments:
+        hint = suggest(name, environments)
+        raise ConfigurationError(f"samconfig has no environment {name!r}. {hint}")
+    saved = {
+        key: value
+        for section in ("global", "deploy")
+        for key, value in environments.get(name or "default", {})
+        .get(section, {})
+        .get("parameters", {})
+        .items()
+    }
+    flags = click.get_current_context().params
+    stack, profile, region = (flags[flag] or saved.get(key) for flag, key in _FLAGS.items())
+    if not stack:
+        raise ConfigurationError(
+            f"samconfig's environment {name!r} has no stack_name. Add one, or pass --stack."
+            if name
+            else "Name a stack with --stack, JOBLANE_STACK or samconfig.toml, or set JOBLANE_LOCAL."
+        )
+    _connect(project, stack, profile, region)
+    return str(stack)
+
+
+def _connect(project: Project, stack: str | None, profile: str | None, region: str | None) -> None:
+    from joblane.backends.aws import AwsBackend
+
+    backend = AwsBackend(stack, profile, region)
+    project.router.runtime.connect = lambda: backend

@@ -15,6 +15,9 @@ import click
 
 from joblane.execution.observing.telemetry import Telemetry
 
+#: The exit code of a command that could not reach everything.
+PARTIAL = 3
+
 # Control characters, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import Any
 
@@ -128,5 +128,9 @@ def suggest(word: object, known: Iterable[str]) -> str:
     choices = {name.lower(): name for name in sorted(known)}
     if close := difflib.get_close_matches(str(word)[:200].lower(), choices, n=1):
         return f"Did you mean {choices[close[0]]!r}?"
-    names = list(choices.values())
-    return f"Known: {', '.join(names[:12]) or 'none'}{', ...' * (len(names) > 12)}."
+    return f"Known: {listing([*choices.values()]) or 'none'}."
+
+
+def listing(names: Sequence[str]) -> str:
+    """Return the first dozen names, for a message."""
+    return ", ".join(names[:12]) + ", ..." * (len(names) > 12)

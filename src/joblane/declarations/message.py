@@ -49,6 +49,7 @@ class Message(TypedDict, total=False):
     headers: dict[str, Any]
     schedule: int
     scheduled_at: str
+    every: int
     due: float
     hops: int
     runs: int
@@ -82,6 +83,7 @@ _OPTIONAL: dict[str, schema.CoreSchema] = {
     "headers": schema.dict_schema(),
     "schedule": _COUNT,
     "scheduled_at": _NAME,
+    "every": schema.int_schema(ge=1),
     "due": schema.float_schema(ge=0, le=1e11),
     "hops": _COUNT,
     "runs": _COUNT,
@@ -125,7 +127,10 @@ def decode(body: str) -> Message:
         where = f"{first['loc'][0]!r}: " if first["loc"] else ""
         problem = f"{where}{first['msg']}"
     else:
-        if (message.get("v") or VERSION) > VERSION:
+        # Of version 2, this release knows only the ticks that carry `every`.
+        if (version := message.get("v") or VERSION) > VERSION and not (
+            version == 2 and message.get("every")
+        ):
             raise NewerMessageError(f"Message format {message['v']} needs a later Joblane.")
         return message
     raise InvalidMessageError(f'The body is not {{"job": NAME, "data": {{...}}}}. {problem}.')

@@ -34,6 +34,7 @@ class Queue:
 
     `arn` adopts an existing queue. A message that is not in Joblane's format goes to the job
     named in its attribute `job_attribute` or its field `job_field`, or else to `default_job`.
+    `kms_key` is the ARN, or the logical id, of the KMS key that encrypts its messages.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Queue:
         default_job: str | None = None,
         job_field: str | None = None,
         job_attribute: str | None = None,
+        kms_key: str | None = None,
     ) -> None:
         self.name = name
         self.fifo = fifo = fifo or str(arn).endswith(".fifo")
@@ -60,6 +62,7 @@ class Queue:
         self.job_field = job_field
         self.job_attribute = job_attribute
         self.worker_only = worker_only
+        self.kms_key = kms_key
         try:
             if not isinstance(name, str) or not _NAME.fullmatch(name):
                 raise ValueError(
@@ -68,6 +71,8 @@ class Queue:
                 )
             if arn is not None and not re.fullmatch(_ARN + r"\.fifo" * fifo, arn):
                 raise ValueError(f"arn is not that of {'a FIFO' if fifo else 'an SQS'} queue")
+            if not isinstance(kms_key, str | None):
+                raise ValueError(f"kms_key takes an ARN or a logical id, not {kms_key!r}")
             self.timeout = math.ceil(seconds(timeout, "timeout", 1, 1800))
             self.concurrency = count(concurrency, "concurrency", 1, 1000)
             self.batch_size = count(batch_size, "batch_size", 1, 10 if fifo else 10_000)

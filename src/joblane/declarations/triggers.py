@@ -106,4 +106,7 @@ def variable(logical_id: str) -> str:
 def _is(logical_id: str, name: str) -> bool:
     known = os.environ.get(variable(logical_id))
     # Away from the stack, go by the names that CloudFormation makes, which contain the id.
-    return name == known if known else logical_id.lower() in name.lower()
+    # `sam local` gives the id itself as the value.
+    return (
+        name == known if known not in (None, "", logical_id) else logical_id.lower() in name.lower()
+    )

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from pydantic_core import from_json
+
 from joblane.declarations.errors import (
     HopLimitError,
     InvalidMessageError,
@@ -12,7 +14,8 @@ from joblane.declarations.errors import (
 from joblane.declarations.message import SCHEDULED_TIME, Message, digest, parse_time
 from joblane.declarations.message import decode as decode_body
 from joblane.declarations.queue import MAX_BYTES
-from joblane.execution.outcome import Outcome, deferred
+from joblane.declarations.values import MINUTE
+from joblane.execution.outcome import Outcome, deferred, skipped
 from joblane.execution.ports import Address, Record
 from joblane.execution.run import Run
 from joblane.execution.runtime import Runtime
@@ -43,9 +46,14 @@ def _read(run: Run) -> Message:
         raise
     if registry.plain and run.source and run.source.queue.name in registry.plain:
         # Another system's JSON may happen to have a field called "job".
-        ours = "data" in message and ("v" in message or message["job"] in registry.names)
+        known = "v" in message or message["job"] in registry.names
+        ours = known and ("data" in message or _is_bare_tick(message, body))
         return message if ours else _read_foreign(run, body) or message
     return message
+
+
+def _is_bare_tick(message: Message, body: str) -> bool:
+    return "scheduled_at" in message and len(from_json(body.removeprefix("\ufeff"))) == len(message)
 
 
 def _read_foreign(run: Run, body: str) -> Message | None:
@@ -96,5 +104,7 @@ def _read_tick(run: Run, text: Any) -> None:
             run.tick = parse_time(text)
         except (ValueError, OverflowError):
             raise InvalidMessageError("'scheduled_at' is not an ISO 8601 time.") from None
+    if (every := run.message.get("every")) and run.tick % every >= MINUTE:
+        run.outcome = skipped("this tick falls between two of the interval's")
     if not run.message.get("id"):
         run.id = f"tick-{digest(run.name, run.data, run.tick)}"

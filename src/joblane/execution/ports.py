@@ -114,6 +114,10 @@ class Backend(Protocol):
     @property
     def store(self) -> Store | None: ...
 
+    @property
+    def stage(self) -> str | None:
+        """The stage that these queues belong to, if one is named."""
+
     def send(self, to: Address, messages: Sequence[Outgoing]) -> dict[int, Rejection]:
         """Return the entries that were refused. A delay over 15 minutes may end early."""
 

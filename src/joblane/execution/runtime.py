@@ -51,6 +51,11 @@ class Runtime:
         return backend.width if backend else 1
 
     @property
+    def stage(self) -> str | None:
+        backend = self.connect()
+        return backend.stage if backend else os.environ.get("JOBLANE_STAGE")
+
+    @property
     def optional_store(self) -> Store | None:
         backend = self.connect()
         return backend.store if backend else None

@@ -1,53 +1,85 @@
-"""The Makefile with which `sam build` makes the functions' code."""
+"""The Makefile through which `sam build` calls `joblane build`."""
 
 from __future__ import annotations
 
 import re
+import shlex
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from joblane.declarations.errors import DeclarationError
 
-_MAKEFILE = """\
-# `sam build` runs this from the project's root. Lambda's code folder is read-only, so without
-# bytecode that needs no timestamps every cold start would compile its imports again.
+FOLDER = "infra/bundle"
+#: Makes `sam build` use the Makefile for a function, and copy nothing first.
+METADATA = {
+    "BuildMethod": "makefile",
+    "ProjectRootDirectory": FOLDER,
+    "ContextPath": FOLDER,
+    "WorkingDirectory": ".",
+}
+#: In `.joblane/`. It holds the folder of the `joblane` that last ran synth on this machine.
+COMMANDS = "commands"
+_HEAD = f"""\
+# `sam build` runs this from the project's root.
 
-WHERE := -c 'import sys; print(sys.executable)' 2>/dev/null
-PYTHON := $(shell PATH=".venv/bin:$$PATH" {runtime} $(WHERE) \\
-	|| PYENV_VERSION={version} {runtime} $(WHERE))
-PACKAGES := $(patsubst %/__init__.py,%,$(wildcard {source}/*/__init__.py))
-CODE := $(filter-out %/tests,$(sort $(wildcard {source}/*.py {source}/{package}) $(PACKAGES)))
-DEPENDENCIES := import tomllib; \\
-	text = open("pyproject.toml", encoding="utf-8-sig").read(); \\
-	print(*tomllib.loads(text).get("project", {{}}).get("dependencies", []), sep="\\n")
-
-build-%:
-	@test -n "$(PYTHON)" || {{ echo "The build needs {runtime} on PATH." >&2; exit 1; }}
-	set -e; scratch=$$(mktemp -d); trap 'rm -r "$$scratch"' EXIT; \\
-	"$(PYTHON)" -m venv "$$scratch"; \\
-	list=requirements.txt; \\
-	test -f $$list || {{ list="$$scratch/list"; "$(PYTHON)" -c '$(DEPENDENCIES)' > "$$list"; }}; \\
-	"$$scratch/bin/python" -m pip install --quiet --no-compile --target "$(ARTIFACTS_DIR)" \\
-		--only-binary :all: {platforms} \\
-		-r "$$list" $(addprefix -c ,$(wildcard constraints.txt))
-	cp -R $(CODE) "$(ARTIFACTS_DIR)"
-	@test -d "$(ARTIFACTS_DIR)/joblane" || {{ echo "Joblane is not a dependency." >&2; exit 1; }}
-	find "$(ARTIFACTS_DIR)" -name __pycache__ -prune -exec rm -r {{}} +
-	-"$(PYTHON)" -m compileall -q -j0 --invalidation-mode unchecked-hash \\
-		-s "$(ARTIFACTS_DIR)" -p /var/task "$(ARTIFACTS_DIR)"
+FIND := PATH="$$PATH:$$(cat .joblane/{COMMANDS} 2>/dev/null || echo .venv/bin):.venv/bin"
+BUILD := export $(FIND); command -v joblane >/dev/null \\
+	|| {{ echo "The build needs the joblane command: install joblane[cli]." >&2; exit 1; }}; \\
+	joblane build
 """
-_MACHINES = {"x86_64": "x86_64", "arm64": "aarch64"}
 
 
-def makefile(runtime: object, architecture: object, source: str, package: str) -> str:
-    match = re.fullmatch(r"python(3\.(1[1-9]))", str(runtime))
-    if not match:
+class Recipe(NamedTuple):
+    """Functions with one recipe share a build. The last of `folders` is the app's."""
+
+    runtime: str
+    architecture: str
+    folders: tuple[str, ...]
+
+
+def is_supported(runtime: object) -> bool:
+    return bool(re.fullmatch(r"python3\.(1[1-9]|[2-9]\d)", str(runtime)))
+
+
+def check_runtime(runtime: object) -> None:
+    if not is_supported(runtime):
         raise DeclarationError(f"The runtime must be python3.11 or later, not {runtime!r}.")
-    if str(architecture) not in _MACHINES:
+
+
+def is_bundled(resource: Mapping[str, Any]) -> bool:
+    return bool((resource.get("Metadata") or {}).get("ContextPath") == FOLDER)
+
+
+def makefile(functions: Mapping[str, Mapping[str, Any]], source: str) -> str:
+    """`functions` holds each one's properties, with the global ones filled in."""
+    shared: dict[Recipe, list[str]] = {}
+    for name, properties in functions.items():
+        shared.setdefault(_recipe(name, properties, source), []).append(name)
+    rules = []
+    for recipe, names in shared.items():
+        handlers = sorted({str(functions[name].get("Handler")).replace("/", ".") for name in names})
+        words = ["--runtime", recipe.runtime, "--architecture", recipe.architecture]
+        words += [word for folder in recipe.folders for word in ("--code", folder)]
+        words += [word for handler in handlers for word in ("--handler", handler)]
+        targets = " ".join(f"build-{name}" for name in names)
+        rules.append(f'\n{targets}:\n\t@$(BUILD) {_quoted(words)} "$$ARTIFACTS_DIR"\n')
+    return _HEAD + "".join(rules)
+
+
+def _recipe(name: str, properties: Mapping[str, Any], source: str) -> Recipe:
+    check_runtime(properties.get("Runtime"))
+    listed = properties.get("Architectures", "x86_64")
+    architecture = listed[0] if isinstance(listed, list) and listed else listed
+    if architecture not in ("x86_64", "arm64"):
         raise DeclarationError(f"The architecture must be x86_64 or arm64, not {architecture!r}.")
-    if not re.fullmatch(r"[\w./-]+", source):
-        raise DeclarationError(f"make cannot take the folder {source!r}; use a plainer name.")
-    # Runtimes before 3.12 are on Amazon Linux 2, whose glibc is 2.26.
-    tags = ["manylinux2014", *(["manylinux_2_28", "manylinux_2_34"] * (int(match[2]) > 11))]
-    platforms = " ".join(f"--platform {tag}_{_MACHINES[str(architecture)]}" for tag in tags)
-    return _MAKEFILE.format(
-        runtime=runtime, version=match[1], source=source, package=package, platforms=platforms
-    )
+    if not re.fullmatch(r"[A-Za-z0-9]+", name):
+        raise DeclarationError(f"A logical id is letters and digits, unlike {name!r}.")
+    own = re.sub(r"^(\./)+(?=.)|/+$", "", str(properties["CodeUri"])) or "."
+    return Recipe(properties["Runtime"], architecture, tuple(dict.fromkeys((own, source))))
+
+
+def _quoted(words: list[str]) -> str:
+    for word in words:
+        if not word.isprintable():
+            raise DeclarationError(f"make cannot take the name {word!r}; use a plainer one.")
+    return shlex.join(words).replace("$", "$$")

@@ -12,6 +12,11 @@ ALARM_TOPIC = "AlarmTopic"
 SCHEDULE_GROUP = "ScheduleGroup"
 SCHEDULER_ROLE = "SchedulerRole"
 UNDELIVERED = "UndeliveredEvents"
+UNDELIVERED_FIFO = "UndeliveredFifoEvents"
+STAGE = "Stage"
+SAM = "AWS::Serverless-2016-10-31"
+#: Tags by which a queue can be known after it has left its stack.
+STACK_TAG, HOLDS_TAG = "joblane:stack", "joblane:holds"
 
 
 def pascal(name: str) -> str:
@@ -57,3 +62,20 @@ def arn(name: str) -> dict[str, Any]:
 
 def sub(text: str) -> dict[str, Any]:
     return {"Fn::Sub": text}
+
+
+def given(text: str) -> Any:
+    """Return what a user names by its ARN, or by a logical id."""
+    return text if text.startswith("arn:") else ref(text)
+
+
+def inline(value: Any) -> str:
+    """Return a string or a reference as part of an `Fn::Sub` text."""
+    match value:
+        case {"Ref": name}:
+            return f"${{{name}}}"
+        case {"Fn::GetAtt": [name, attribute]}:
+            return f"${{{name}.{attribute}}}"
+        case {"Fn::Sub": str(text)}:
+            return text
+    return str(value).replace("${", "${!")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from pathlib import Path
 from typing import Any
 
 from joblane.declarations.errors import DeclarationError, suggest
-from joblane.infra import documents
+from joblane.infra import documents, names
+from joblane.infra.draft import Draft, extend, listed, variables_of
 
 _MAPPINGS = (
     "Metadata",
@@ -16,15 +18,19 @@ _MAPPINGS = (
     "Conditions",
     "Globals",
     "Resources",
+    "Hooks",
     "Outputs",
 )
-_SECTIONS = ("AWSTemplateFormatVersion", "Transform", "Description", *_MAPPINGS)
+SECTIONS = ("AWSTemplateFormatVersion", "Transform", "Description", *_MAPPINGS)
 _ATTRIBUTES = (
     *("Type", "Properties", "Metadata", "Condition", "DependsOn", "Connectors", "IgnoreGlobals"),
     *("DeletionPolicy", "UpdateReplacePolicy", "UpdatePolicy", "CreationPolicy"),
+    *("Description", "Version", "Fn::Transform"),
 )
 # One value that CloudFormation happens to write as a list.
 _REPLACED = ("Architectures", "KeySchema")
+# By section, the key with which an entry declares something, and does not only change it.
+_DECLARING = {"Resources": "Type", "Outputs": "Value"}
 
 
 class Overlays:
@@ -33,58 +39,81 @@ class Overlays:
     def __init__(self, folder: Path) -> None:
         paths = [path for path in folder.glob("[!.]*") if path.suffix.lower() in (".yaml", ".yml")]
         self._files = {path.name: _checked(path) for path in sorted(paths)}
-        self.function_globals: dict[str, Any] = {}
-        for overlay in self._files.values():
-            merge(self.function_globals, overlay.get("Globals", {}).get("Function") or {})
+        merged: dict[str, Any] = {"Resources": {}}
+        for overlay in copy.deepcopy(self._files).values():
+            _merge_sections(merged, overlay)
+        #: The user's files alone.
+        self.own = Draft(merged)
+        self.function_globals: dict[str, Any] = merged.get("Globals", {}).get("Function") or {}
 
     @property
     def variables(self) -> dict[str, Any]:
-        return (self.function_globals.get("Environment") or {}).get("Variables") or {}
+        return variables_of(self.function_globals)
 
-    def apply(self, template: dict[str, Any]) -> dict[str, Any]:
-        resources = template["Resources"]
-        functions = [r for r in resources.values() if r["Type"] == "AWS::Serverless::Function"]
+    def apply(self, draft: Draft) -> None:
+        template = draft.document
         # SAM has no global policies, and lets a function's own variables win over global ones.
-        shared = {"Policies": listed(self.function_globals.get("Policies", []))}
-        for function in functions:
-            merge(function["Properties"], shared)
-            function["Properties"]["Environment"]["Variables"].update(self.variables)
-        for name, overlay in self._files.items():
-            _check_resources(name, overlay.get("Resources", {}), resources)
-            merge(template, overlay)
+        for _, function in draft.each("Serverless::Function"):
+            extend(function, "Policies", *listed(self.function_globals.get("Policies")))
+            variables_of(function).update(self.variables)
+        declared = {
+            section: dict.fromkeys(template[section], "Joblane")
+            for section in ("Resources", "Outputs", "Conditions")
+        }
+        for file, overlay in self._files.items():
+            _check_clashes(file, overlay, declared)
+        # Declarations go first, so that a file may change what a later one declares.
+        for declaring in (True, False):
+            for file, overlay in self._files.items():
+                resources = overlay.get("Resources", {})
+                _check_resources(file, resources, declared["Resources"])
+                chosen = {k: v for k, v in resources.items() if _declares(v, "Type") == declaring}
+                _merge_sections(template, {**(overlay if declaring else {}), "Resources": chosen})
+        template["Transform"] = _transforms(self.own.document.get("Transform"))
         if (function := template.get("Globals", {}).get("Function")) is not None:
             function.pop("Policies", None)
             if not function:
                 del template["Globals"]["Function"]
-        return {name: template[name] for name in _SECTIONS if template.get(name)}
 
 
 def merge(base: dict[str, Any], overlay: dict[str, Any]) -> None:
     for key, value in overlay.items():
         old = base.get(key)
-        if _is_mapping(value):
+        if key in ("DependsOn", "Transform") and old and value:
+            extend(base, key, *listed(value))
+        elif _is_mapping(value) and not isinstance(old, list):
             base[key] = old if _is_mapping(old) else {}
             merge(base[key], value)
         elif isinstance(old, list) and key not in _REPLACED:
-            base[key] = old + [each for each in listed(value) if each not in old]
+            extend(base, key, *listed(value))
         elif value is not None:
             base[key] = value
+
+
+def _merge_sections(template: dict[str, Any], overlay: dict[str, Any]) -> None:
+    for name, section in overlay.items():
+        if name in _MAPPINGS:  # Even one whose only key is a function, such as Fn::ForEach.
+            merge(template.setdefault(name, {}), section)
+        else:
+            merge(template, {name: section})
 
 
 def _is_mapping(value: Any) -> bool:
     return isinstance(value, dict) and not documents.is_intrinsic(value)
 
 
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+def _transforms(given: Any) -> list[Any]:
+    """Keep the user's order, except that language extensions must come before SAM."""
+    transforms = listed(given) if names.SAM in listed(given) else [names.SAM, *listed(given)]
+    return sorted(transforms, key=lambda each: each != "AWS::LanguageExtensions")
 
 
 def _checked(path: Path) -> dict[str, Any]:
     overlay = {name: value for name, value in documents.read(path).items() if value is not None}
     for name, value in overlay.items():
-        if name not in _SECTIONS:
+        if name not in SECTIONS:
             raise DeclarationError(
-                f"{path.name}: no section is named {name!r}. {suggest(name, _SECTIONS)}"
+                f"{path.name}: no section is named {name!r}. {suggest(name, SECTIONS)}"
             )
         if name in _MAPPINGS and not isinstance(value, dict):
             raise DeclarationError(f"{path.name}: {name} must hold names and their settings.")
@@ -96,17 +125,33 @@ def _checked(path: Path) -> dict[str, Any]:
     return overlay
 
 
-def _check_resources(file: str, added: dict[str, Any], known: dict[str, Any]) -> None:
+def _declares(entry: Any, key: str | None) -> bool:
+    return key is None or not isinstance(entry, dict) or key in entry
+
+
+def _check_clashes(file: str, overlay: dict[str, Any], declared: dict[str, dict[str, str]]) -> None:
+    for section, owners in declared.items():
+        key = _DECLARING.get(section)
+        for name, entry in overlay.get(section, {}).items():
+            if _declares(entry, key) and owners.setdefault(name, file) != file:
+                change = f" To change that one, leave out the {key}." if key else ""
+                raise DeclarationError(
+                    f"{file}: {owners[name]} already declares {name!r} under {section}. Give "
+                    f"yours another name.{change}"
+                )
+
+
+def _check_resources(file: str, added: dict[str, Any], known: dict[str, str]) -> None:
     for name, resource in added.items():
+        if str(name).startswith("Fn::"):
+            continue
         if not isinstance(resource, dict):
             raise DeclarationError(f"{file}: resource {name!r} needs a Type or Properties.")
         for key in resource.keys() - set(_ATTRIBUTES):
             raise DeclarationError(
                 f"{file}: resource {name!r} cannot have {key!r}. {suggest(key, _ATTRIBUTES)}"
             )
-        if name not in known and "Type" not in resource:
+        if name not in known and "Fn::Transform" not in resource:
             raise DeclarationError(
                 f"{file}: {name!r} has no Type and is not generated. {suggest(name, known)}"
             )
-        if name in known and resource.get("Type", known[name]["Type"]) != known[name]["Type"]:
-            raise DeclarationError(f"{file}: {name!r} is already an {known[name]['Type']}.")

@@ -14,6 +14,12 @@ from typing import Any
 from joblane.declarations.errors import ConfigurationError, suggest
 from joblane.router import Router
 
+#: What `[tool.joblane]` takes.
+_SETTINGS = {
+    **dict.fromkeys(("app", "source", "runtime", "kms_key"), str),
+    **dict.fromkeys(("include", "exclude", "provided"), list),
+}
+
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
@@ -32,9 +38,8 @@ class Project:
         self.root = found or here
         self.pyproject = read_toml(found / "pyproject.toml") if found else {}
         self.settings: dict[str, Any] = self.pyproject.get("tool", {}).get("joblane", {})
-        for key in self.settings.keys() - {"app", "runtime"}:
-            hint = suggest(key, ("app", "runtime"))
-            raise ConfigurationError(f"[tool.joblane] has no setting {key!r}. {hint}")
+        for key, value in self.settings.items():
+            _check_setting(key, value)
         self._app = app or os.environ.get("JOBLANE_APP") or self.settings.get("app")
 
     @property
@@ -49,7 +54,8 @@ class Project:
     @cached_property
     def module(self) -> ModuleType:
         name = self.app.partition(":")[0]
-        folders = dict.fromkeys((self._start, self.root, self.root / "src"))
+        named = self.root / self.settings.get("source", self._start)
+        folders = dict.fromkeys((named, self._start, self.root, self.root / "src"))
         sys.path[:0] = [
             str(folder) for folder in folders if folder.is_dir() and str(folder) not in sys.path
         ]
@@ -90,9 +96,43 @@ class Project:
     @property
     def source(self) -> str:
         """The folder, relative to the root, from which the app is imported."""
+        if "source" in self.settings:
+            return Path(self.settings["source"]).as_posix()
         file = Path(self.module.__file__ or "").resolve()
         depth = self.module.__name__.count(".") + (file.name == "__init__.py")
         folder = file.parents[depth]
         if folder.is_relative_to(self.root.resolve()) and folder.name != "site-packages":
             return folder.relative_to(self.root.resolve()).as_posix()
         return "src" if (self.root / "src").is_dir() else "."
+
+    @property
+    def samconfig(self) -> dict[str, Any]:
+        """SAM's saved settings, by environment."""
+        from joblane.infra import documents
+
+        for ending, read in (
+            ("toml", read_toml),
+            ("yaml", documents.read),
+            ("yml", documents.read),
+        ):
+            if (path := self.root / f"samconfig.{ending}").exists():
+                return {name: each for name, each in read(path).items() if isinstance(each, dict)}
+        return {}
+
+    def state_file(self, name: str) -> Path:
+        """Return a path in `.joblane/`, which belongs to this machine and stays out of git."""
+        folder = self.root / ".joblane"
+        folder.mkdir(exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
+        return folder / name
+
+
+def _check_setting(key: str, value: object) -> None:
+    if key not in _SETTINGS:
+        raise ConfigurationError(
+            f"[tool.joblane] has no setting {key!r}. {suggest(key, _SETTINGS)}"
+        )
+    parts = value if isinstance(value, list) else [value]
+    if not (isinstance(value, _SETTINGS[key]) and all(isinstance(p, str) and p for p in parts)):
+        wanted = "a string" if _SETTINGS[key] is str else 'a list of strings, such as ["name"]'
+        raise ConfigurationError(f"[tool.joblane] {key} takes {wanted}, not {value!r}.")

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import hashlib
+import sysconfig
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from joblane.declarations.errors import DeclarationError
 from joblane.execution.observing.telemetry import NAMESPACE
-from joblane.infra import bundle, documents
-from joblane.infra.monitoring import Metrics
-from joblane.infra.names import ref
-from joblane.infra.overlays import Overlays
+from joblane.infra import bundle, documents, encryption, functions, limits, queues
+from joblane.infra.dashboard import Metrics
+from joblane.infra.names import given, of, ref
+from joblane.infra.overlays import SECTIONS, Overlays
 from joblane.infra.project import Project
-from joblane.infra.template import BUNDLE, Template
+from joblane.infra.template import Settings, Template
 
 DEFAULT_RUNTIME = "python3.13"
 _HEADER = "# Written by `joblane synth`. Change the router or infra/*.yaml, not this file.\n"
-_MAX_RESOURCES = 500
 
 
 class Generated(NamedTuple):
@@ -30,42 +30,84 @@ class Generated(NamedTuple):
 
     @property
     def hand_edited(self) -> bool:
-        text = self.on_disk
-        return text is not None and text != _signed(text.split("\n", 2)[-1])
+        return self.path.exists() and not is_intact(self.path)
 
     def write(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self.path.write_text(self.text, "utf-8", newline="\n")
 
 
-def synthesise(project: Project) -> list[Generated]:
+class Synthesis(NamedTuple):
+    files: list[Generated]
+    #: What a deploy needs, and no template can see to.
+    notes: list[str]
+
+
+def synthesise(project: Project) -> Synthesis:
     overlays = Overlays(project.root / "infra")
-    defaults: dict[str, Any] = {
-        "Runtime": project.settings.get("runtime", DEFAULT_RUNTIME),
-        "Architectures": ["x86_64"],
-        "MemorySize": 512,
-    }
-    on_lambda = not all(queue.worker_only for queue in project.router.registry.queues.values())
-    function = {"CodeUri": project.source, "Handler": on_lambda and project.handler}
-    function |= {
-        key: each for key, each in defaults.items() if key not in overlays.function_globals
-    }
-    generated = Template(project.router.registry, function, _metrics(project, overlays.variables))
-    template = overlays.apply(generated.document())
-    generated.wiring.connect(template["Resources"])
-    runtime, architecture = _platform(template, defaults | overlays.function_globals)
-    # SAM adds a role for each function.
-    kinds = [resource["Type"] for resource in template["Resources"].values()]
-    if len(kinds) + kinds.count("AWS::Serverless::Function") > _MAX_RESOURCES:
-        raise DeclarationError(
-            "The stack would pass CloudFormation's 500 resources; split the router."
-        )
-    package = project.module.__name__.partition(".")[0]
-    makefile = bundle.makefile(runtime, architecture, project.source, package)
-    return [
-        Generated(project.root / "template.yaml", _signed(documents.write(template))),
-        Generated(project.root / BUNDLE / "Makefile", _signed(makefile)),
+    template = Template(project.router.registry, _settings(project, overlays), overlays.own)
+    draft = template.draft
+    generated = [*draft.resources]
+    try:
+        overlays.apply(draft)
+        _complete(project, template, generated)
+        document = {name: draft.document[name] for name in SECTIONS if draft.document.get(name)}
+        text = _signed(documents.write(document))
+        limits.check(draft, generated, text)
+        built = [name for name, _ in draft.each("Serverless::Function")]
+        built = [name for name in built if bundle.is_bundled(draft.resources[name])]
+        makefile = bundle.makefile({name: draft.function(name) for name in built}, project.source)
+    except (AttributeError, TypeError) as error:
+        raise DeclarationError(f"infra/*.yaml has a value of the wrong shape: {error}.") from error
+    files = [
+        Generated(project.root / "template.yaml", text),
+        Generated(project.root / bundle.FOLDER / "Makefile", _signed(makefile)),
     ]
+    return Synthesis(files, draft.notes)
+
+
+def is_generated(path: Path) -> bool:
+    return path.read_text("utf-8-sig", "replace").startswith(_HEADER)
+
+
+def is_intact(path: Path) -> bool:
+    """Whether a file is as synth wrote it."""
+    text = path.read_text("utf-8-sig", "replace")
+    return text == _signed(text.split("\n", 2)[-1])
+
+
+def remember_command(project: Project) -> None:
+    """Let `sam build` find this `joblane`, even from a shell whose PATH lacks it."""
+    project.state_file(bundle.COMMANDS).write_text(sysconfig.get_path("scripts"))
+
+
+def _settings(project: Project, overlays: Overlays) -> Settings:
+    shared = overlays.function_globals
+    defaults = {"Runtime": DEFAULT_RUNTIME, "Architectures": ["x86_64"], "MemorySize": 512}
+    on_lambda = not all(queue.worker_only for queue in project.router.registry.queues.values())
+    function: dict[str, Any] = {"CodeUri": project.source, "Handler": on_lambda and project.handler}
+    function |= {key: each for key, each in defaults.items() if key not in shared}
+    # A global runtime may be meant for the user's other functions, in another language.
+    if "runtime" in project.settings and not bundle.is_supported(shared.get("Runtime")):
+        function["Runtime"] = project.settings["runtime"]
+    key = project.settings.get("kms_key")
+    return Settings(function, _metrics(project, overlays.variables), key and given(key))
+
+
+def _complete(project: Project, template: Template, generated: list[str]) -> None:
+    """Make the generated resources agree with the user's, now that both are in the template."""
+    draft = template.draft
+    template.wiring.connect()
+    queues.merge_policies(draft, template.queue_ids)
+    for key in (project.settings.get("kms_key"), *(queue.kms_key for queue in template.queues)):
+        encryption.check_key(draft, key)
+    encryption.grant_keys(draft, generated, template.queues)
+    functions.share_boundary(draft, generated)
+    for queue in template.served:
+        functions.follow_settings(draft, queue)
+        functions.fit_variables(draft, of(queue, "Function"), queue, template.queues)
+    for name in functions.add_producers(draft, template.variables):
+        functions.fit_variables(draft, name, None, template.queues)
 
 
 def _metrics(project: Project, variables: dict[str, Any]) -> Metrics | None:
@@ -74,23 +116,6 @@ def _metrics(project: Project, variables: dict[str, Any]) -> Metrics | None:
         return None
     namespace = variables.get("POWERTOOLS_METRICS_NAMESPACE", NAMESPACE)
     return Metrics(namespace, variables.get("POWERTOOLS_SERVICE_NAME", ref("AWS::StackName")))
-
-
-def _platform(template: dict[str, Any], defaults: dict[str, Any]) -> tuple[str, str]:
-    """Return the runtime and architecture to build for, which all functions must share."""
-    platforms = set()
-    for resource in template["Resources"].values():
-        if resource.get("Metadata", {}).get("ContextPath") == BUNDLE:
-            properties = defaults | resource["Properties"]
-            listed = properties["Architectures"]
-            platforms.add(
-                (str(properties["Runtime"]), str(listed[0] if isinstance(listed, list) else listed))
-            )
-    if len(platforms) > 1:
-        raise DeclarationError(
-            "Functions share one build: set Runtime and Architectures in Globals."
-        )
-    return platforms.pop() if platforms else (defaults["Runtime"], "x86_64")
 
 
 def _signed(body: str) -> str:

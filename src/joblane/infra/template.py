@@ -1,39 +1,44 @@
-"""The SAM template for a router, as plain data."""
+"""The SAM template for a router, before the user's own files are merged in."""
 
 from __future__ import annotations
 
-import json
-from typing import Any
+from collections import Counter
+from typing import Any, NamedTuple
 
 from joblane.backends.aws.settings import output_name
 from joblane.declarations import triggers
-from joblane.declarations.errors import DeclarationError, InvalidDataError
-from joblane.declarations.message import MAX_SCHEDULER_INPUT, SCHEDULED_TIME, encode, for_scheduler
-from joblane.declarations.queue import RETENTION, Queue
+from joblane.declarations.queue import Queue
 from joblane.declarations.registry import Registry
-from joblane.declarations.schedule import Timetable
 from joblane.declarations.spec import JobSpec
-from joblane.declarations.values import DAY
-from joblane.infra import monitoring, names, policies
+from joblane.infra import alarms, bundle, dashboard, limits, names, policies, queues, schedules
+from joblane.infra.draft import KEPT, Draft
 from joblane.infra.names import arn, ref
 from joblane.infra.wiring import Wiring
 
-BUNDLE = "infra/bundle"
-_KEPT = {"DeletionPolicy": "Retain", "UpdateReplacePolicy": "Retain"}
+_POLICIES = ("ProducerPolicy", "WorkerPolicy", "HandOffPolicy")
+_ROOM_FOR_KEYS = 600
+_ROOM_FOR_SAM = 20
+
+
+class Settings(NamedTuple):
+    """`function` holds the properties that all functions share, and `key` is a KMS key."""
+
+    function: dict[str, Any]
+    metrics: dashboard.Metrics | None
+    key: Any
 
 
 class Template:
-    """`function` holds the properties that all functions share."""
+    """`own` is what the user's files declare."""
 
-    def __init__(
-        self, registry: Registry, function: dict[str, Any], metrics: monitoring.Metrics | None
-    ) -> None:
-        self._function = function
-        self._queues = sorted(registry.queues.values(), key=lambda queue: queue.name)
+    def __init__(self, registry: Registry, settings: Settings, own: Draft) -> None:
+        self._settings = settings
+        self.queues = sorted(registry.queues.values(), key=lambda queue: queue.name)
+        self.served = [queue for queue in self.queues if not queue.worker_only]
         self._jobs = sorted(registry.jobs.values(), key=lambda spec: spec.name)
-        self.resources: dict[str, Any] = {}
-        self._variables = {
-            **{queue.variable(): names.queue_url(queue) for queue in self._queues},
+        #: What every producer needs.
+        self.variables = {
+            **{queue.variable(): names.queue_url(queue) for queue in self.queues},
             "JOBLANE_TABLE": ref(names.TABLE),
             "JOBLANE_SCHEDULER_GROUP": ref(names.SCHEDULE_GROUP),
             "JOBLANE_SCHEDULER_ROLE": arn(names.SCHEDULER_ROLE),
@@ -41,40 +46,37 @@ class Template:
         }
         local = [on[0] for on, _ in registry.triggers if getattr(on, "in_stack", False)]
         self._references = {triggers.variable(name): ref(name) for name in sorted(local)}
-        for queue in self._queues:
-            if queue.default_job:
-                registry.find(queue.default_job)
-            self._add_queue(queue)
+        self.draft = draft = Draft(self._sections(own))
+        _check_jobs(registry)
+        for queue in self.queues:
+            queues.add_queue(draft, queue, settings.key)
             if not queue.worker_only:
                 self._add_function(queue)
-        for name in registry.settings:
-            if not registry.find(name).is_class:
-                raise registry.find(name).error("it has settings, which only a class job takes")
         for spec in self._jobs:
-            self._add_job(spec, registry.queues[spec.queue])
-        self.wiring = Wiring(self, registry)
+            schedules.add_schedules(draft, spec, registry.queues[spec.queue])
+        self.wiring = Wiring(draft, registry, own)
         self._add_scheduler()
-        self._add_shared()
-        self._add_monitoring(metrics)
+        self._add_undelivered()
+        self.queue_ids = [name for name, _ in draft.each("SQS::Queue")]
+        for queue_id in self.queue_ids:
+            queues.add_policy(draft, queue_id, self.wiring.senders[queue_id])
+        self._add_table()
+        self._add_policies()
+        self._add_monitoring(own)
 
-    def document(self) -> dict[str, Any]:
-        dead = {q.variable(dead=True): ref(names.of(q, "DeadQueue")) for q in self._queues}
+    def _sections(self, own: Draft) -> dict[str, Any]:
+        dead = {q.variable(dead=True): ref(names.of(q, "DeadQueue")) for q in self.queues}
         outputs = {
             output_name(variable): {"Description": variable, "Value": value}
-            for variable, value in (self._variables | dead).items()
+            for variable, value in (self.variables | dead).items()
         }
-        functions = [names.of(q, "Function") for q in self._queues if not q.worker_only]
-        for name in (
-            *functions,
-            "ProducerPolicy",
-            "WorkerPolicy",
-            "HandOffPolicy",
-            names.ALARM_TOPIC,
-        ):
+        functions = [names.of(queue, "Function") for queue in self.served]
+        for name in (*functions, *_POLICIES, names.ALARM_TOPIC):
             outputs[name] = {"Value": ref(name)}
+        stage = own.document.get("Parameters", {}).get(names.STAGE)
         return {
             "AWSTemplateFormatVersion": "2010-09-09",
-            "Transform": ["AWS::Serverless-2016-10-31"],
+            "Transform": [names.SAM],
             "Description": "Background jobs",
             "Parameters": {
                 "AlarmEmail": {
@@ -83,64 +85,36 @@ class Template:
                     "Description": "An address to notify of alarms, if any",
                 },
                 "LogRetentionDays": {"Type": "Number", "Default": 30},
+                names.STAGE: schedules.stage_parameter(self._jobs, stage),
             },
             "Conditions": {"HasAlarmEmail": {"Fn::Not": [{"Fn::Equals": [ref("AlarmEmail"), ""]}]}},
-            "Resources": self.resources,
+            "Resources": {},
             "Outputs": outputs,
         }
 
-    def add(self, name: str, kind: str, properties: dict[str, Any], **attributes: Any) -> None:
-        if name in self.resources:
-            raise DeclarationError(
-                f"Two queues or jobs both need the logical id {name!r}; rename one of them."
-            )
-        self.resources[name] = {"Type": f"AWS::{kind}", **attributes}
-        if properties:
-            self.resources[name]["Properties"] = properties
-
-    def _add_sqs(self, name: str, fifo: bool, **properties: Any) -> None:
-        # Scheduler sends no deduplication id; Joblane's own messages always carry one.
-        order = {"FifoQueue": True, "ContentBasedDeduplication": True} if fifo else {}
-        kept = {"MessageRetentionPeriod": RETENTION, "SqsManagedSseEnabled": True}
-        self.add(name, "SQS::Queue", order | kept | properties, **_KEPT)
-
-    def _add_queue(self, queue: Queue) -> None:
-        live, dead = names.of(queue), names.of(queue, "DeadQueue")
-        redrive = {"deadLetterTargetArn": arn(dead), "maxReceiveCount": queue.max_receives}
-        if not queue.arn:
-            self._add_sqs(
-                live, queue.fifo, VisibilityTimeout=queue.visibility, RedrivePolicy=redrive
-            )
-        self._add_sqs(dead, queue.fifo)
-
     def _add_function(self, queue: Queue) -> None:
         function, logs = names.of(queue, "Function"), names.of(queue, "Logs")
-        statements = (*policies.consuming([queue]), *policies.producing(self._queues))
         variables = {
-            **self._variables,
+            **self.variables,
             queue.variable(dead=True): ref(names.of(queue, "DeadQueue")),
             **self._references,
             "JOBLANE_PARTIAL_BATCH": "1",
+            "JOBLANE_STAGE": ref(names.STAGE),
             "POWERTOOLS_SERVICE_NAME": ref("AWS::StackName"),
         }
-        self.add(
+        self.draft.add(
             function,
             "Serverless::Function",
             {
-                **self._function,
+                **self._settings.function,
                 **({"MemorySize": queue.memory} if queue.memory else {}),
                 "Timeout": queue.timeout,
                 "RecursiveLoop": "Allow",
                 "LoggingConfig": {"LogGroup": ref(logs)},
                 "Environment": {"Variables": variables},
-                "Policies": [policies.document(*statements)],
+                "Policies": [policies.document(*policies.for_function(queue, self.queues))],
             },
-            Metadata={
-                "BuildMethod": "makefile",
-                "ProjectRootDirectory": BUNDLE,
-                "ContextPath": BUNDLE,
-                "WorkingDirectory": ".",
-            },
+            Metadata=dict(bundle.METADATA),
         )
         # Not a SAM event, which would grant the function access to every queue in the account.
         mapping = {
@@ -153,46 +127,28 @@ class Template:
             mapping["MaximumBatchingWindowInSeconds"] = queue.batch_window
         if queue.max_instances:
             mapping["ScalingConfig"] = {"MaximumConcurrency": queue.max_instances}
-        self.add(names.of(queue, "Mapping"), "Lambda::EventSourceMapping", mapping)
-        self.add(logs, "Logs::LogGroup", {"RetentionInDays": ref("LogRetentionDays")})
-
-    def _add_job(self, spec: JobSpec, queue: Queue) -> None:
-        spec.signature  # noqa: B018  Bad annotations fail here, and not after a deploy.
-        if spec.retry.attempts >= queue.max_receives:
-            raise spec.error(
-                f"SQS moves a message to the dead letters after {queue.max_receives} receives, "
-                f"so allow fewer than {spec.retry.attempts} attempts"
-            )
-        for table in spec.timetables:
-            if not table.expressions:
-                raise spec.error(f"Scheduler counts in whole minutes, and cannot run it {table}")
-            for expression, suffix in zip(table.expressions, ("", "Weekdays"), strict=False):
-                self.add(
-                    names.numbered(spec.name, "Schedule", table.number) + suffix,
-                    "Scheduler::Schedule",
-                    {
-                        "Description": f"Runs {spec.name}",
-                        "GroupName": ref(names.SCHEDULE_GROUP),
-                        "ScheduleExpression": expression,
-                        "ScheduleExpressionTimezone": table.timezone,
-                        "FlexibleTimeWindow": {"Mode": "OFF"},
-                        "Target": _target(spec, table, queue),
-                    },
-                )
+        self.draft.add(names.of(queue, "Mapping"), "Lambda::EventSourceMapping", mapping)
+        self.draft.add(logs, "Logs::LogGroup", {"RetentionInDays": ref("LogRetentionDays")})
 
     def _add_scheduler(self) -> None:
         # Kept, since the group holds delayed jobs and the role sends them.
-        self.add(names.SCHEDULE_GROUP, "Scheduler::ScheduleGroup", {}, **_KEPT)
-        targets = [*map(names.queue_arn, self._queues), arn(names.UNDELIVERED)]
+        self.draft.add(names.SCHEDULE_GROUP, "Scheduler::ScheduleGroup", {}, **KEPT)
+        targets = [*map(names.queue_arn, self.queues), arn(names.UNDELIVERED)]
         sending = policies.document(policies.allow(["sqs:SendMessage"], targets))
         role = {
             "AssumeRolePolicyDocument": policies.document(policies.scheduler_trust()),
             "Policies": [{"PolicyName": "SendJobs", "PolicyDocument": sending}],
         }
-        self.add(names.SCHEDULER_ROLE, "IAM::Role", role, **_KEPT)
-        self._add_sqs(names.UNDELIVERED, fifo=False)
+        self.draft.add(names.SCHEDULER_ROLE, "IAM::Role", role, **KEPT)
 
-    def _add_shared(self) -> None:
+    def _add_undelivered(self) -> None:
+        for name, fifo in ((names.UNDELIVERED, False), (names.UNDELIVERED_FIFO, True)):
+            if not fifo or name in self.wiring.senders:
+                queues.add_sqs(self.draft, name, "undelivered events", fifo, self._settings.key)
+                self._add_alarm(name.removesuffix("Events"), alarms.undelivered(name))
+
+    def _add_table(self) -> None:
+        key = {"KMSMasterKeyId": self._settings.key} if self._settings.key else {}
         table = {
             "BillingMode": "PAY_PER_REQUEST",
             "AttributeDefinitions": [
@@ -203,53 +159,83 @@ class Template:
                 {"AttributeName": "sk", "KeyType": "RANGE"},
             ],
             "TimeToLiveSpecification": {"AttributeName": "expires", "Enabled": True},
-            "SSESpecification": {"SSEEnabled": True},
+            "SSESpecification": {"SSEEnabled": True, **key},
         }
-        self.add(names.TABLE, "DynamoDB::Table", table, **_KEPT)
-        producing = (*policies.producing(self._queues), policies.reading_outputs())
+        self.draft.add(names.TABLE, "DynamoDB::Table", table, **KEPT)
+
+    def _add_policies(self) -> None:
+        working = policies.for_worker(self.queues)
+        if limits.size(working) > limits.MAX_POLICY - _ROOM_FOR_KEYS:
+            working = policies.for_worker(self.queues, by_tag=True)
         for name, purpose, statements in (
-            ("ProducerPolicy", "Enqueue and follow jobs", (*producing, policies.following())),
-            ("HandOffPolicy", "Answer jobs that were handed off", policies.answering(self._queues)),
-            ("WorkerPolicy", "Run jobs", (*policies.consuming(self._queues), *producing)),
+            ("ProducerPolicy", "Enqueue and follow jobs", policies.for_producer(self.queues)),
+            ("HandOffPolicy", "Answer jobs that were handed off", policies.answering(self.queues)),
+            ("WorkerPolicy", "Run jobs", working),
         ):
             policy = {"Description": purpose, "PolicyDocument": policies.document(*statements)}
-            self.add(name, "IAM::ManagedPolicy", policy)
-        self.add(names.ALARM_TOPIC, "SNS::Topic", {})
+            self.draft.add(name, "IAM::ManagedPolicy", policy)
+
+    def _add_monitoring(self, own: Draft) -> None:
+        draft, metrics = self.draft, self._settings.metrics
+        draft.add(names.ALARM_TOPIC, "SNS::Topic", {})
         email = {
             "TopicArn": ref(names.ALARM_TOPIC),
             "Protocol": "email",
             "Endpoint": ref("AlarmEmail"),
         }
-        self.add("AlarmSubscription", "SNS::Subscription", email, Condition="HasAlarmEmail")
+        draft.add("AlarmSubscription", "SNS::Subscription", email, Condition="HasAlarmEmail")
+        for queue in self.queues:
+            self._add_alarm(names.of(queue, "Dead"), alarms.dead_letters(queue))
+            self._add_alarm(names.of(queue, "Backlog"), alarms.backlog(queue))
+        for queue in self.served:
+            self._add_alarm(names.of(queue, "Errors"), alarms.function_errors(queue))
+            self._add_alarm(names.of(queue, "Throttled"), alarms.throttles(queue))
+            counting = alarms.load_failure_filter(queue, "Text")
+            draft.add(names.of(queue, "LoadFailures"), "Logs::MetricFilter", counting)
+        if self.served:
+            self._add_alarm("LoadFailure", alarms.load_failures())
+        if metrics:
+            for spec in self._jobs:
+                self._add_silence_alarm(spec, metrics)
+            self._add_failure_alarms(metrics, limits.count_resources(own))
+        draft.add("Dashboard", "CloudWatch::Dashboard", dashboard.dashboard(self.queues, metrics))
 
-    def _add_monitoring(self, metrics: monitoring.Metrics | None) -> None:
-        undelivered = names.name_of(names.UNDELIVERED)
-        alarms = {"Undelivered": monitoring.not_empty(undelivered, "A job did not reach its queue")}
-        for queue in self._queues:
-            dead, text = names.queue_name(queue, dead=True), f"Queue {queue.name} has dead letters"
-            alarms[names.of(queue, "Dead")] = monitoring.not_empty(dead, text)
-            alarms[names.of(queue, "Backlog")] = monitoring.backlog(queue)
+    def _add_failure_alarms(self, metrics: dashboard.Metrics, own_resources: int) -> None:
+        taken = limits.count_resources(self.draft) + own_resources + 2 * len(self.served)
+        if taken + len(self._jobs) > limits.MAX_RESOURCES - _ROOM_FOR_SAM:
+            self._add_alarm("FailingJobs", alarms.any_failing(metrics))
+            return
+        numbers: Counter[str] = Counter()  # Names such as a_b and a.b have one logical id.
         for spec in self._jobs:
-            if metrics and (alarm := monitoring.silence(spec, metrics)):
-                alarms[f"{names.pascal(spec.name)}Stopped"] = alarm
-        for name, alarm in alarms.items():
-            self.add(f"{name}Alarm", "CloudWatch::Alarm", alarm)
-        self.add("Dashboard", "CloudWatch::Dashboard", monitoring.dashboard(self._queues, metrics))
+            numbers[name := names.pascal(spec.name)] += 1
+            alarm = alarms.failing(spec.name, metrics)
+            self._add_alarm(names.numbered(name, "Failing", numbers[name]), alarm)
+
+    def _add_silence_alarm(self, spec: JobSpec, metrics: dashboard.Metrics) -> None:
+        name = f"{names.pascal(spec.name)}Stopped"
+        tables = [table for table in spec.timetables if not table.stages] or spec.timetables
+        if alarm := alarms.silence(spec.name, tables, metrics):
+            self._add_alarm(name, alarm)
+            if stages := sorted({stage for table in tables for stage in table.stages}):
+                watched = self.draft.add_condition(f"{name}IsOn", schedules.in_stages(stages))
+                self.draft.resources[f"{name}Alarm"]["Condition"] = watched
+
+    def _add_alarm(self, name: str, alarm: alarms.Alarm) -> None:
+        self.draft.add(f"{name}Alarm", "CloudWatch::Alarm", alarm)
 
 
-def _target(spec: JobSpec, table: Timetable, queue: Queue) -> dict[str, Any]:
-    try:
-        body = for_scheduler(encode(spec.tick(table, ""))[0])
-    except InvalidDataError as error:
-        raise spec.error(f"its Schedule's data does not fit. {error}") from None
-    if len(body.encode()) > MAX_SCHEDULER_INPUT:
-        raise spec.error("its Schedule's data is over Scheduler's limit of 256 KB")
-    return {
-        "Arn": names.queue_arn(queue),
-        "RoleArn": arn(names.SCHEDULER_ROLE),
-        # The time is the last field, and goes in after the escaping.
-        "Input": body.removesuffix('""}') + json.dumps(SCHEDULED_TIME) + "}",
-        "RetryPolicy": {"MaximumEventAgeInSeconds": DAY, "MaximumRetryAttempts": 185},
-        "DeadLetterConfig": {"Arn": arn(names.UNDELIVERED)},
-        **({"SqsParameters": {"MessageGroupId": spec.name}} if queue.fifo else {}),
-    }
+def _check_jobs(registry: Registry) -> None:
+    """Find here what would otherwise fail after a deploy."""
+    for queue in registry.queues.values():
+        if queue.default_job:
+            registry.find(queue.default_job)
+    for name in registry.settings:
+        if not registry.find(name).is_class:
+            raise registry.find(name).error("it has settings, which only a class job takes")
+    for spec in registry.jobs.values():
+        spec.signature  # noqa: B018
+        if spec.retry.attempts >= (most := registry.queues[spec.queue].max_receives):
+            raise spec.error(
+                f"SQS moves a message to the dead letters after {most} receives, "
+                f"so allow fewer than {spec.retry.attempts} attempts"
+            )

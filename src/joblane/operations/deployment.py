@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from joblane.backends.aws.settings import output_name
 from joblane.declarations.errors import DeclarationError
 from joblane.declarations.queue import Queue
+from joblane.declarations.registry import Registry
 from joblane.infra import names
+from joblane.infra.draft import Draft, referent, variables_of
 
 Properties = dict[str, Any]
 
@@ -24,7 +26,7 @@ class Consumer(NamedTuple):
 
     @property
     def variables(self) -> Properties:
-        return (self.function.get("Environment") or {}).get("Variables") or {}
+        return variables_of(self.function)
 
 
 class Sender(NamedTuple):
@@ -37,64 +39,70 @@ class Sender(NamedTuple):
     timezone: Any
 
 
-class Deployment:
-    def __init__(self, template: dict[str, Any]) -> None:
-        resources = template.get("Resources")
-        if not isinstance(resources, dict):
+class Deployment(Draft):
+    """`aliases` gives the logical ids of resources that variables know by a URL or a name."""
+
+    def __init__(self, template: dict[str, Any], aliases: Mapping[str, str] | None = None) -> None:
+        if not isinstance(template.get("Resources"), dict):
             raise DeclarationError("That is not a template: it has no Resources.")
-        self._template = template
-        self.resources = {name: each for name, each in resources.items() if isinstance(each, dict)}
-        self.functions = dict(self.each("Lambda::Function"))
-        shared = (template.get("Globals") or {}).get("Function") or {}
-        for name, own in self.each("Serverless::Function"):
-            layers = (Consumer(name, each, {}).variables for each in (shared, own))
-            variables = {key: value for layer in layers for key, value in layer.items()}
-            self.functions[name] = shared | own | {"Environment": {"Variables": variables}}
-
-    def each(self, *kinds: str) -> Iterator[tuple[str, Properties]]:
-        for name, resource in self.resources.items():
-            if str(resource.get("Type")).removeprefix("AWS::") in kinds:
-                yield name, resource.get("Properties") or {}
-
-    def properties(self, name: str | None) -> Properties:
-        return self.resources.get(name or "", {}).get("Properties") or {}
+        super().__init__(template)
+        #: Known only for live resources.
+        self.stage: str | None = None
+        kinds = ("Lambda::Function", "Serverless::Function")
+        self.functions = {name: self.function(name) for name, _ in self.each(*kinds)}
+        self._aliases = {
+            fixed: name
+            for name, own in self.each("SQS::Queue", "DynamoDB::Table", *kinds)
+            for key in ("QueueName", "TableName", "FunctionName")
+            if isinstance(fixed := own.get(key), str)
+        } | dict(aliases or {})
 
     def target(self, value: Any) -> str | None:
-        """Return the resource, or the literal, that a reference leads to."""
-        match value:
-            case str():
-                return value
-            case {"Ref": str(name)} | {"Fn::GetAtt": [str(name), *_] | str(name)}:
-                return name.partition(".")[0]
-            case dict():
-                words = re.findall(r"[A-Za-z0-9]+", json.dumps(value))
-                return next((word for word in words if word in self.resources), None)
-        return None
+        """Return the resource that a value leads to, or else a name for what is elsewhere."""
+        if isinstance(value, str) and value not in self.resources:
+            last = re.split("[:/]", value)[-1]
+            return self._aliases.get(value) or self._aliases.get(last) or last
+        if not isinstance(value, dict):
+            return value and str(value)
+        own = (name for name in _references(value) if name in self.resources)
+        return next(own, None) or json.dumps(value)
+
+    def default(self, value: Any) -> Any:
+        """Return a parameter's default in place of a reference to it."""
+        name = value.get("Ref") if isinstance(value, dict) else None
+        return (self.document.get("Parameters") or {}).get(name, {}).get("Default", value)
 
     def number(self, value: Any, default: float | None) -> float | None:
         """Return None for a value that is known only at deploy time."""
-        if isinstance(value, dict):
-            parameter = (self._template.get("Parameters") or {}).get(value.get("Ref"), {})
-            value = parameter.get("Default", "")
+        value = self.default(value)
         return default if value is None else float(value) if str(value).isdecimal() else None
 
     def output(self, variable: str) -> Any:
-        return (self._template.get("Outputs") or {}).get(output_name(variable), {}).get("Value")
+        return (self.document.get("Outputs") or {}).get(output_name(variable), {}).get("Value")
 
     def variable(self, consumer: Consumer, name: str) -> Any:
         """Return what a function's Joblane would find, directly or through JOBLANE_STACK."""
         through_stack = self.output(name) if "JOBLANE_STACK" in consumer.variables else None
         return consumer.variables.get(name) or through_stack
 
-    def find_queue(self, queue: Queue, only_one: bool) -> str | None:
-        named = [
-            Consumer("", each, {}).variables.get(queue.variable())
-            for each in self.functions.values()
-        ]
+    def find_queue(self, queue: Queue, registry: Registry) -> str | None:
+        """Return a queue's logical id or, if it is elsewhere, what its mapping calls it."""
+        values = (variables_of(each).get(queue.variable()) for each in self.functions.values())
+        named = [*filter(None, map(self.target, (self.output(queue.variable()), *values)))]
         queues = dict(self.each("SQS::Queue"))
-        for name in (*map(self.target, (self.output(queue.variable()), *named)), queue.arn):
-            if name in queues:
-                return name
+        if found := [name for name in (*named, self.target(queue.arn)) if name in queues]:
+            return found[0]
+        if queue.arn:
+            return self.target(queue.arn)
+        only_one = len(registry.queues) == 1
+        outside = [
+            source
+            for source, each in self.mappings()
+            if source not in self.resources and "StartingPosition" not in each.mapping
+            if only_one or queue.variable() in each.variables
+        ]
+        if named and named[0] not in self.resources:
+            return outside[0] if len(outside) == 1 and named[0] not in outside else named[0]
         dead = {self.dead_letter_queue(name) for name in queues}
         live = [name for name in queues if name not in dead]
         alike = [
@@ -103,10 +111,8 @@ class Deployment:
             if str(queues[name].get("QueueName")).removesuffix(".fifo") == queue.name
             or name.lower().startswith(names.pascal(queue.name).lower())
         ]
-        mapped = [name for name in live if self.consumers(name)] or live
-        return queue.arn or next(
-            iter(alike or (mapped if only_one and len(mapped) == 1 else ())), None
-        )
+        mapped = [name for name in live if self.consumers(name)] or outside or live
+        return next(iter(alike or (mapped if only_one and len(mapped) == 1 else ())), None)
 
     def redrive(self, queue: str) -> Properties:
         policy = when_present(self.properties(queue).get("RedrivePolicy")) or {}
@@ -165,6 +171,17 @@ class Deployment:
                         expression,
                         each.get("ScheduleExpressionTimezone", "UTC"),
                     )
+
+
+def _references(value: Any) -> Iterator[str]:
+    """Yield the logical ids that a value refers to, at any depth."""
+    if name := referent(value):
+        yield name
+    elif isinstance(value, dict) and "Fn::ImportValue" not in value:
+        yield from re.findall(r"\$\{(\w+)[.}]", str(value.get("Fn::Sub", "")))
+        yield from _references([*value.values()])
+    elif isinstance(value, list):
+        yield from (name for each in value for name in _references(each))
 
 
 def when_present(value: Any) -> Any:

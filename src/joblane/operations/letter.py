@@ -136,6 +136,18 @@ class Selection(NamedTuple):
         )
 
 
+def with_identity(queue: Queue, record: Record) -> Record:
+    """A letter that SQS moved takes its id and time from the message, which a copy would lose."""
+    letter, attributes = Letter.of(queue, record), record["messageAttributes"]
+    added = {
+        letters.PREFIX + name: {"dataType": "String", "stringValue": value}
+        for name, value in (("id", letter.id), ("time", letter.time))
+    } | attributes
+    size = len(record["body"].encode()) + letters.size_of(added)
+    fits = len(added) <= MAX_ATTRIBUTES and size <= MAX_BYTES
+    return record | {"messageAttributes": added if fits else attributes}
+
+
 def _envelope(body: str) -> Message | None:
     try:
         return decode(body)

@@ -6,7 +6,7 @@ Each resource's logical id is its ARN.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection
 from typing import Any
 
 from joblane.backends.aws import AwsBackend
@@ -14,48 +14,67 @@ from joblane.backends.aws.settings import output_name
 from joblane.declarations.errors import JoblaneError
 from joblane.declarations.registry import Registry
 from joblane.execution.ports import Address
+from joblane.operations.deployment import Deployment
 
 
 class Survey:
-    def __init__(self, backend: AwsBackend, registry: Registry) -> None:
-        self._backend = backend
+    """Of the queues that are `new`, only the adopted ones exist yet."""
+
+    def __init__(self, backend: AwsBackend, registry: Registry, new: Collection[str]) -> None:
+        self._backend, self._call, self._pages = (
+            backend,
+            backend.clients.call,
+            backend.clients.pages,
+        )
         self._resources: dict[str, Any] = {}
+        #: The ARN for each URL or table name that a variable has.
         self._arns: dict[str, str] = {}
-        outputs = {output_name("JOBLANE_TABLE"): {"Value": backend.settings.get("JOBLANE_TABLE")}}
+        values = {"JOBLANE_TABLE": backend.settings.get("JOBLANE_TABLE")}
         for queue in registry.queues.values():
-            if dead := backend.settings.get(variable := queue.variable(dead=True)):
-                outputs[output_name(variable)] = {"Value": self._add_queue(dead)}
-            arn = self._add_queue(backend.url(Address(queue)))
-            outputs[output_name(queue.variable())] = {"Value": arn}
-            self._add_mappings(arn)
+            if queue.name not in new:
+                values[queue.variable()] = url = backend.url(Address(queue))
+                values[queue.variable(dead=True)] = backend.settings.get(queue.variable(dead=True))
+                self._add_mappings(self._add_queue(url))
+            elif queue.arn:
+                self._add_queue(backend.url_of(queue.arn))
+        self._add_named(values)
         if any(spec.timetables for spec in registry.jobs.values()):
             self._add_schedules()
-        self.template = {"Resources": self._resources, "Outputs": outputs}
+        outputs = {output_name(name): {"Value": value} for name, value in values.items()}
+        self.deployment = Deployment({"Resources": self._resources, "Outputs": outputs}, self._arns)
+        self.deployment.stage = backend.stage
 
-    def _add(self, arn: str, kind: str, properties: dict[str, Any]) -> None:
+    def _add(self, arn: str, kind: str, properties: dict[str, Any]) -> str:
         self._resources[arn] = {"Type": f"AWS::{kind}", "Properties": properties}
+        return arn
 
-    def _call(self, service: str, operation: str, **parameters: Any) -> Any:
-        return self._backend.clients.call(service, operation, **parameters)
-
-    def _list(self, service: str, operation: str, key: str, **parameters: Any) -> Iterator[Any]:
-        while True:
-            page = self._call(service, operation, **parameters)
-            yield from page.get(key, [])
-            token, marker = page.get("NextToken"), page.get("NextMarker") or page.get("Marker")
-            if not (token or marker):
-                return
-            parameters |= {"NextToken": token} if token else {"Marker": marker}
+    def _add_named(self, variables: dict[str, Any]) -> None:
+        """What cannot be read is left out, and the checks then say that they could not see it."""
+        for name, value in variables.items():
+            with contextlib.suppress(JoblaneError):
+                if value and value not in self._arns and name == "JOBLANE_TABLE":
+                    self._add_table(value)
+                elif value and value not in self._arns and name.startswith("JOBLANE_DEAD_"):
+                    self._add_queue(value)
 
     def _add_queue(self, url: str) -> str:
-        attributes = self._backend.call("get_queue_attributes", url, AttributeNames=["All"])
-        self._arns[url] = arn = str(attributes["Attributes"]["QueueArn"])
-        self._add(arn, "SQS::Queue", attributes["Attributes"])
-        return arn
+        found = self._backend.call("get_queue_attributes", url, AttributeNames=["All"])[
+            "Attributes"
+        ]
+        self._arns[url] = self._add(found["QueueArn"], "SQS::Queue", found)
+        return self._arns[url]
+
+    def _add_table(self, name: str) -> None:
+        table = self._call("dynamodb", "describe_table", TableName=name)["Table"]
+        found = self._call("dynamodb", "describe_time_to_live", TableName=name)
+        expiry = found["TimeToLiveDescription"]
+        enabled = {"Enabled": expiry.get("TimeToLiveStatus") in ("ENABLED", "ENABLING")}
+        table["TimeToLiveSpecification"] = expiry | enabled
+        self._arns[name] = self._add(table["TableArn"], "DynamoDB::Table", table)
 
     def _add_mappings(self, queue: str) -> None:
         listing = ("lambda", "list_event_source_mappings", "EventSourceMappings")
-        for mapping in self._list(*listing, EventSourceArn=queue):
+        for mapping in self._pages(*listing, EventSourceArn=queue):
             function, enabled = mapping["FunctionArn"], mapping.get("State") != "Disabled"
             added = {"FunctionName": function, "Enabled": enabled}
             self._add(mapping["UUID"], "Lambda::EventSourceMapping", mapping | added)
@@ -67,46 +86,19 @@ class Survey:
         function |= self._call("lambda", "get_function_concurrency", **name)
         with contextlib.suppress(JoblaneError):  # It bears only on a warning.
             function |= self._call("lambda", "get_function_recursion_config", **name)
-        variables = function.setdefault("Environment", {}).setdefault("Variables", {})
-        variables |= {key: self._arns[url] for key, url in variables.items() if url in self._arns}
-        if (table := variables.get("JOBLANE_TABLE")) and not table.startswith("arn:"):
-            _, partition, _, region, account, *_ = arn.split(":")
-            variables["JOBLANE_TABLE"] = (
-                f"arn:{partition}:dynamodb:{region}:{account}:table/{table}"
-            )
         self._add(arn, "Lambda::Function", function)
-        with contextlib.suppress(JoblaneError):  # The check then says that it could not tell.
-            self._add(
-                function["Role"], "IAM::Role", {"Policies": [*self._policies(function["Role"])]}
-            )
-
-    def _policies(self, role_arn: str) -> Iterator[Any]:
-        role = {"RoleName": role_arn.rpartition("/")[2]}
-        for name in self._list("iam", "list_role_policies", "PolicyNames", **role):
-            yield self._call("iam", "get_role_policy", PolicyName=name, **role)["PolicyDocument"]
-        for attached in self._list(
-            "iam", "list_attached_role_policies", "AttachedPolicies", **role
-        ):
-            policy = {"PolicyArn": attached["PolicyArn"]}
-            version = self._call("iam", "get_policy", **policy)["Policy"]["DefaultVersionId"]
-            answer = self._call("iam", "get_policy_version", VersionId=version, **policy)
-            yield answer["PolicyVersion"]["Document"]
+        self._add_named(function.get("Environment", {}).get("Variables", {}))
 
     def _add_schedules(self) -> None:
         kinds = ("AWS::SQS::Queue", "AWS::Lambda::Function")
         targets = [arn for arn, each in self._resources.items() if each["Type"] in kinds]
-        for listed in self._list("scheduler", "list_schedules", "Schedules"):
-            if listed.get("Target", {}).get("Arn") in targets and not listed["Name"].startswith(
-                "delay-"
-            ):
+        for listed in self._pages("scheduler", "list_schedules", "Schedules"):
+            if listed["Target"]["Arn"] in targets and not listed["Name"].startswith("delay-"):
                 key = {"Name": listed["Name"], "GroupName": listed["GroupName"]}
-                self._add(
-                    listed["Arn"],
-                    "Scheduler::Schedule",
-                    self._call("scheduler", "get_schedule", **key),
-                )
-        for rule in self._list("events", "list_rules", "Rules"):
+                schedule = self._call("scheduler", "get_schedule", **key)
+                self._add(listed["Arn"], "Scheduler::Schedule", schedule)
+        for rule in self._pages("events", "list_rules", "Rules"):
             if rule.get("ScheduleExpression"):
-                found = self._list("events", "list_targets_by_rule", "Targets", Rule=rule["Name"])
+                found = self._pages("events", "list_targets_by_rule", "Targets", Rule=rule["Name"])
                 ours = [target for target in found if target["Arn"] in targets]
                 self._add(rule["Arn"], "Events::Rule", rule | {"Targets": ours})

@@ -1,37 +1,51 @@
-"""What the queues hold, and when schedules ran."""
+"""What the queues hold, what is wrong, and when schedules run."""
 
 from __future__ import annotations
 
 import contextlib
+import time
 from typing import Any
 
-from joblane.declarations.errors import BackendError
+from joblane.backends.aws import AwsBackend
+from joblane.declarations.errors import JoblaneError
 from joblane.declarations.message import format_time
 from joblane.declarations.queue import Queue
 from joblane.declarations.schedule import Timetable
 from joblane.declarations.spec import JobSpec
+from joblane.declarations.values import MINUTE
 from joblane.execution.guards.leases import last_turn
 from joblane.execution.ports import Address
 from joblane.execution.runtime import Runtime
+from joblane.infra import names
+from joblane.infra.schedules import logical_ids
+from joblane.operations.stack import LiveStack
+
+#: How far back a function's errors are counted.
+RECENT = 15 * MINUTE
 
 
 def status(runtime: Runtime) -> dict[str, list[dict[str, Any]]]:
-    registry = runtime.registry
-    return {
-        "queues": [_queue(runtime, queue) for queue in registry.queues.values()],
-        "schedules": [
-            _schedule(runtime, spec, table)
-            for spec in registry.jobs.values()
-            for table in spec.timetables
-        ],
-    }
+    """The counts matter most, so what CloudWatch or Scheduler will not say is left out."""
+    registry, backend = runtime.registry, runtime.backend
+    queues = [_queue(runtime, queue) for queue in registry.queues.values()]
+    tables = [(spec, table) for spec in registry.jobs.values() for table in spec.timetables]
+    alarms: list[dict[str, Any]] = []
+    disabled: set[str] = set()
+    if isinstance(backend, AwsBackend):
+        with contextlib.suppress(JoblaneError):
+            alarms = _alarms(backend)
+        with contextlib.suppress(JoblaneError):
+            disabled = _disabled(backend) if tables else disabled
+    schedules = [_schedule(runtime, spec, table, disabled) for spec, table in tables]
+    return {"queues": queues, "schedules": schedules, "alarms": alarms}
 
 
 def _queue(runtime: Runtime, queue: Queue) -> dict[str, Any]:
     backend = runtime.backend
-    depth, age = backend.depth(Address(queue)), None
-    with contextlib.suppress(BackendError):  # The counts matter more, and need no CloudWatch.
+    depth, age, errors = backend.depth(Address(queue)), None, None
+    with contextlib.suppress(JoblaneError):
         age = backend.oldest_age(Address(queue)) if sum(depth) else None
+        errors = _errors(backend, queue) if isinstance(backend, AwsBackend) else None
     return {
         "queue": queue.name,
         "waiting": depth.waiting,
@@ -39,16 +53,56 @@ def _queue(runtime: Runtime, queue: Queue) -> dict[str, Any]:
         "delayed": depth.delayed,
         "dead": sum(backend.depth(Address(queue, dead=True))),
         "oldest_age": age,
+        "function_errors": errors,
     }
 
 
-def _schedule(runtime: Runtime, spec: JobSpec, table: Timetable) -> dict[str, Any]:
-    now = int(runtime.clock.now())
+def _errors(backend: AwsBackend, queue: Queue) -> int | None:
+    if not (function := backend.settings.outputs.get(names.of(queue, "Function"))):
+        return None
+    now = time.time()
+    answer = backend.clients.call(
+        "cloudwatch",
+        "get_metric_statistics",
+        Namespace="AWS/Lambda",
+        MetricName="Errors",
+        Dimensions=[{"Name": "FunctionName", "Value": function}],
+        StartTime=format_time(now - RECENT),
+        EndTime=format_time(now + MINUTE),
+        Period=MINUTE,
+        Statistics=["Sum"],
+    )
+    return int(sum(point["Sum"] for point in answer.get("Datapoints", ())))
+
+
+def _alarms(backend: AwsBackend) -> list[dict[str, Any]]:
+    if not (topic := backend.settings.outputs.get(names.ALARM_TOPIC)):
+        return []
+    listing = ("cloudwatch", "describe_alarms", "MetricAlarms")
+    return [
+        {"alarm": each["AlarmName"], "description": each.get("AlarmDescription", "")}
+        for each in backend.clients.pages(*listing, StateValue="ALARM")
+        if topic in each.get("AlarmActions", ())
+    ]
+
+
+def _disabled(backend: AwsBackend) -> set[str]:
+    """Return the logical ids of the schedules that are switched off."""
+    stack = LiveStack(backend)
+    off = {each["Name"] for each in stack.schedules(State="DISABLED")}
+    return {id for id, name in stack.resources.items() if name in off} if off else off
+
+
+def _schedule(
+    runtime: Runtime, spec: JobSpec, table: Timetable, disabled: set[str]
+) -> dict[str, Any]:
     last = last_turn(runtime, spec.name, spec.tick(table, "")["data"])
-    upcoming = table.next_after(now, anchor=last.get("tick", now))
+    on = table.is_on(runtime.stage) and disabled.isdisjoint(dict(logical_ids(spec, table)))
+    upcoming = table.next_after(int(runtime.clock.now())) if on else None
     return {
         "job": spec.name,
         "when": str(table),
         "last_run": format_time(int(last["began"])) if last else None,
         "next_run": upcoming and format_time(upcoming),
+        "on": on,
     }

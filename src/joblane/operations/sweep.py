@@ -14,13 +14,13 @@ from typing import Self
 
 from joblane.declarations.errors import BackendError
 from joblane.declarations.message import digest, new_id
-from joblane.declarations.queue import MAX_ATTRIBUTES, MAX_BYTES, MAX_ENTRIES, Queue
+from joblane.declarations.queue import MAX_ENTRIES, Queue
 from joblane.execution import letters
 from joblane.execution.ports import Address, Outgoing, Record
 from joblane.execution.producing import producer
 from joblane.execution.running.threads import each
 from joblane.execution.runtime import Runtime
-from joblane.operations.letter import Letter
+from joblane.operations.letter import with_identity
 
 _CLOCK_SKEW = 60
 
@@ -119,7 +119,7 @@ class Sweep:
         """Let a FIFO group's next letters through, which those in flight hold back."""
         for record in fresh if self._rotate else ():
             if record["messageId"] not in self._removed:
-                copy = _with_identity(self._source.queue, record)
+                copy = with_identity(self._source.queue, record)
                 group = record["attributes"]["MessageGroupId"]
                 message = Outgoing(copy["body"], 0, 0, group, new_id(), copy["messageAttributes"])
                 producer.deliver_one(self._runtime, self._source, message)
@@ -131,18 +131,6 @@ class Sweep:
     def _show(self, receipts: list[str]) -> None:
         if receipts:
             self._backend.hide(self._source, [(receipt, 0) for receipt in receipts])
-
-
-def _with_identity(queue: Queue, record: Record) -> Record:
-    """A letter that SQS moved takes its id and time from the message, which a copy would lose."""
-    letter, attributes = Letter.of(queue, record), record["messageAttributes"]
-    added = {
-        letters.PREFIX + name: {"dataType": "String", "stringValue": value}
-        for name, value in (("id", letter.id), ("time", letter.time))
-    } | attributes
-    size = len(record["body"].encode()) + letters.size_of(added)
-    fits = len(added) <= MAX_ATTRIBUTES and size <= MAX_BYTES
-    return record | {"messageAttributes": added if fits else attributes}
 
 
 def _sent(record: Record) -> float:

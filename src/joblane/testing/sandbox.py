@@ -60,14 +60,21 @@ class Sandbox:
     """While it is entered, the router's jobs go here, and run only when they are asked to.
 
     The clock starts at `start`, or now. `deliver_twice` delivers each finished job again.
+    `stage` turns on the schedules that name it.
     """
 
     def __init__(
-        self, router: Router, *, start: datetime | None = None, deliver_twice: bool = False
+        self,
+        router: Router,
+        *,
+        start: datetime | None = None,
+        deliver_twice: bool = False,
+        stage: str | None = None,
     ) -> None:
         if start and start.utcoffset() is None:
             raise ValueError("start needs a time zone.")
         self.deliver_twice = deliver_twice
+        self.stage = stage
         #: Every run so far.
         self.results: list[Result] = []
         self._runtime = router.runtime
@@ -84,7 +91,8 @@ class Sandbox:
             self._start.timestamp() if self._start else math.ceil(time.time()), self._wait
         )
         self._open = backend = EmbeddedBackend(":memory:", self._clock)
-        self._began = self._clock.time
+        # With no date given, intervals count from now, so that a test's result never varies.
+        self._anchor = 0 if self._start else self._clock.time
         self._handler = Handler(runtime, end_process=None)
         self._before = dict(vars(runtime))
         runtime.telemetry = _Recorder(runtime.telemetry.given_logger, self.results)
@@ -146,7 +154,7 @@ class Sandbox:
         """Move the clock, running retries, delayed jobs and schedules as they fall due."""
         known, clock = len(self.results), self._clock
         end = clock.time + seconds(duration, "duration")
-        ticker = Ticker(self._registry.jobs.values(), clock.time, self._began)
+        ticker = Ticker(self._registry.jobs.values(), self.stage, clock.time, self._anchor)
         while True:
             ticker.send_due(self._runtime)
             self.drain()

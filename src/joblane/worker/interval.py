@@ -71,8 +71,9 @@ class IntervalSource:
     def _follow_schedules(self) -> None:
         assert self._router
         clock = self._runtime.clock
-        # Intervals count from the epoch, so that replicas agree on their ticks.
-        ticker = Ticker(self._router.registry.jobs.values(), clock.now(), anchor=0)
+        specs = self._router.registry.jobs.values()
+        staged = any(table.stages for spec in specs for table in spec.timetables)
+        ticker = Ticker(specs, self._runtime.stage if staged else None, clock.now())
         while ticker.next and not self._stopped.wait(min(max(ticker.next - clock.now(), 0), 10)):
             for spec, tick in ticker.due(clock.now()):
                 turn = (spec.name, tick["schedule"])

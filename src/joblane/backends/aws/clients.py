@@ -6,7 +6,8 @@ import contextlib
 import json
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -38,6 +39,10 @@ class ServiceError(BackendError):
         self.response = response
 
 
+class MissingError(ConfigurationError):
+    """A queue, table or schedule does not exist."""
+
+
 class Clients:
     def __init__(self, profile: str | None = None, region: str | None = None) -> None:
         self._profile = profile
@@ -55,9 +60,18 @@ class Clients:
     def call(
         self, service: str, operation: str, region: str | None = None, /, **parameters: Any
     ) -> Any:
-        client = self.client(service, region, "WaitTimeSeconds" in parameters)
+        client = self.client(
+            service, region, "WaitTimeSeconds" in parameters or "Payload" in parameters
+        )
+        call = partial(getattr(client, operation), **parameters)
         # Half of the time, so that a service which hangs leaves some for the others.
-        return _in_time(0.5, _call, client, service, operation, parameters)
+        return _in_time(0.5, _translating, service, parameters, call)
+
+    def pages(self, service: str, operation: str, key: str, /, **parameters: Any) -> Iterator[Any]:
+        """Yield the items under `key` in every page of a listing."""
+        pages = iter(self.client(service).get_paginator(operation).paginate(**parameters))
+        while page := _translating(service, parameters, partial(next, pages, None)):
+            yield from page.get(key) or ()
 
     def _create(self, key: tuple[str, str | None, bool]) -> Any:
         import boto3
@@ -112,11 +126,11 @@ def _in_time(share: float, function: Callable[..., Any], *args: Any) -> Any:
     raise BackendError("AWS did not answer in the time that the invocation had left.")
 
 
-def _call(client: Any, service: str, operation: str, parameters: dict[str, Any]) -> Any:
+def _translating(service: str, parameters: dict[str, Any], call: Callable[[], Any]) -> Any:
     from botocore import exceptions
 
     try:
-        return getattr(client, operation)(**parameters)
+        return call()
     except exceptions.ClientError as error:
         code = error.response.get("Error", {}).get("Code", "")
         action = f"{service}:{error.operation_name.removesuffix('Batch')}"
@@ -125,6 +139,7 @@ def _call(client: Any, service: str, operation: str, parameters: dict[str, Any])
             problem = f"Access denied: allow {action} on {target} for these credentials."
         elif code in _MISSING:
             problem = f"{target} does not exist ({code}). Check the name, account and region."
+            raise MissingError(problem) from None
         elif code in _BAD_CREDENTIALS:
             problem = f"AWS refused the credentials ({code}). Log in again, or check the profile."
         else:

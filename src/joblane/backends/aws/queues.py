@@ -37,6 +37,10 @@ class AwsBackend:
         table = self.settings.get("JOBLANE_TABLE")
         return DynamoStore(self.clients, table) if table else None
 
+    @property
+    def stage(self) -> str | None:
+        return self.settings.stage
+
     def url(self, address: Address) -> str:
         variable = address.queue.variable(address.dead)
         adopted = None if address.dead or self.settings.get(variable) else address.queue.arn
@@ -48,11 +52,18 @@ class AwsBackend:
                 )
             return url
         # A receipt is good only at the queue that gave it.
-        *_, region, account, name = arn.split(":")
         known = self.settings.get(variable)
-        if known and known.endswith(f"/{name}"):
-            return known
+        return known if known and known.endswith(f"/{arn.rpartition(':')[2]}") else self.url_of(arn)
+
+    def url_of(self, arn: str) -> str:
+        *_, region, account, name = arn.split(":")
         return f"{self.clients.client('sqs', region).meta.endpoint_url}/{account}/{name}"
+
+    def arn(self, url: str) -> str:
+        if url not in self._arns:
+            answer = self.call("get_queue_attributes", url, AttributeNames=["QueueArn"])
+            self._arns[url] = answer["Attributes"]["QueueArn"]
+        return self._arns[url]
 
     def send(self, to: Address, messages: Sequence[Outgoing]) -> dict[int, Rejection]:
         url = self.url(to)
@@ -147,11 +158,8 @@ class AwsBackend:
         body = for_scheduler(message.body)
         if not role or len(body.encode()) > MAX_SCHEDULER_INPUT:
             return False
-        if url not in self._arns:
-            answer = self.call("get_queue_attributes", url, AttributeNames=["QueueArn"])
-            self._arns[url] = answer["Attributes"]["QueueArn"]
         target: dict[str, Any] = {
-            "Arn": self._arns[url],
+            "Arn": self.arn(url),
             "RoleArn": role,
             "Input": body,
             "RetryPolicy": {"MaximumEventAgeInSeconds": 86_400, "MaximumRetryAttempts": 185},

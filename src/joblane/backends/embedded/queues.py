@@ -51,6 +51,10 @@ class EmbeddedBackend:
         self._database = Database(path)
         self.store: Store = EmbeddedStore(self._database, self._clock)
 
+    @property
+    def stage(self) -> str | None:
+        return os.environ.get("JOBLANE_STAGE")
+
     def send(self, to: Address, messages: Sequence[Outgoing]) -> dict[int, Rejection]:
         size = sum(len(m.body.encode()) + size_of(m.attributes or {}) for m in messages)
         if len(messages) > MAX_ENTRIES or size > MAX_BYTES:

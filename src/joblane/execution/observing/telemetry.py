@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 #: Stands for every name that no job has, so that senders cannot create metrics.
 UNKNOWN = "(unknown)"
 NAMESPACE = "Joblane"
+#: Summed over any period, this is above zero only if over nine runs in ten failed.
+NET_FAILURES = "NetFailures"
+_WEIGHTS = {"retrying": 1, "dead": 1, "failed": 1, "finished": -9, "snoozed": -9, "handed_off": -9}
 _MAX_VALUES = 100  # of one metric in one record
 _MARGIN = 0.05
 _LOGGING_KEYWORDS = ("exc_info", "stack_info", "stacklevel")
@@ -164,6 +167,8 @@ class Telemetry:
             kind.title().replace("_", ""): {"Unit": "Count", "Value": len(each)}
             for kind, each in ids.items()
         }
+        if net := sum(_WEIGHTS.get(kind, 0) * len(each) for kind, each in ids.items()):
+            metrics[NET_FAILURES] = {"Unit": "None", "Value": net}
         if durations:
             metrics["Duration"] = {"Unit": "Milliseconds", "Value": durations}
         if waits:

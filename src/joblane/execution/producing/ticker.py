@@ -13,10 +13,14 @@ from joblane.execution.runtime import Runtime
 
 
 class Ticker:
-    """Gives the ticks after `since`, in order. Intervals count from `anchor`."""
+    """Gives a stage's ticks after `since`, in order. Intervals count from `anchor`."""
 
-    def __init__(self, specs: Iterable[JobSpec], since: float, anchor: float) -> None:
-        self._schedules = [(spec, table) for spec in specs for table in spec.timetables]
+    def __init__(
+        self, specs: Iterable[JobSpec], stage: str | None, since: float, anchor: float = 0
+    ) -> None:
+        self._schedules = [
+            (s, table) for s in specs for table in s.timetables if table.is_on(stage)
+        ]
         self._anchor = anchor
         self._upcoming: list[tuple[float, int]] = []
         for index in range(len(self._schedules)):

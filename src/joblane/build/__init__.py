@@ -1,0 +1,1 @@
+"""The build: turning a project into the folder that Lambda runs."""

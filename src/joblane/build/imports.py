@@ -1,0 +1,136 @@
+"""Proving that the handlers' imports resolve in the artefact."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from joblane.build.source import EXCLUDED, IGNORED, Source
+from joblane.build.tools import BuildError
+
+_IN_LAMBDA = ("awslambdaric", "snapshot_restore_py")
+_PATIENCE = 120
+_MAX_SHOWN = 20
+
+
+class Imports:
+    """`provided` names the modules that are not the build's to supply, such as a layer's."""
+
+    def __init__(
+        self,
+        python: Path,
+        artefact: Path,
+        source: Source,
+        folders: Sequence[Path],
+        provided: Sequence[str],
+    ) -> None:
+        self._python, self._artefact = python, artefact
+        self._source, self._folders = source, folders
+        self._provided = (*provided, *_IN_LAMBDA)
+        self.notes: list[str] = []
+
+    def check(self, handlers: Sequence[str], files: Iterable[str], loadable: bool) -> None:
+        """Read the project's `files`, and if they are `loadable` here, import the handlers too."""
+        ran = self._probe("load", handlers=handlers) if loadable else None
+        loaded = set(ran["loaded"] if ran else ())
+        modules = [handler.rpartition(".")[0] for handler in handlers]
+        own = [name for name in files if name.endswith(".py") and not name.startswith("joblane/")]
+        read = self._probe("scan", own=own, roots=[*modules, *loaded])
+        if read is None:
+            raise BuildError("The project's files could not be read for their imports.")
+        entries = [{"by": "Lambda", "module": each, "required": True} for each in modules]
+        absent = [each for each in entries if not self._in_artefact(str(each["module"]))]
+        missing = [each for each in (*absent, *read["missing"]) if each["module"] not in loaded]
+        problems = [*read["broken"], *self._unresolved(missing)]
+        problems = problems or [*self._failed(ran["failures"] if ran else [])]
+        if problems:
+            shown = "\n".join(problems[:_MAX_SHOWN])
+            raise BuildError(f"The function would fail on Lambda.\n{shown}")
+        if not ran:
+            self.notes.append("The handler cannot be loaded here, so its imports were only read.")
+
+    def _unresolved(self, missing: list[dict[str, Any]]) -> Iterator[str]:
+        told: set[object] = set()
+        for each in missing:
+            module = each["module"]
+            file, reason = self._left_out(_module_files(module))
+            if (file or module) in told or self._is_provided(module):
+                continue
+            # Even behind a `try`, a file that is left out makes the code differ from the tested.
+            unnoticed = reason == IGNORED or (file and reason != EXCLUDED and each.get("reached"))
+            if each["required"] or unnoticed:
+                told.add(file or module)
+                yield f"{each['by']} imports {_explain(module, file, reason)}"
+
+    def _failed(self, failures: list[dict[str, Any]]) -> Iterator[str]:
+        for each in failures:
+            module, opened = each["module"] or "", str(each["file"] or "")
+            wanted = [os.path.relpath(self._artefact / opened, self._artefact)] if opened else []
+            file, reason = self._left_out(wanted or _module_files(module))
+            if file:
+                yield f"{each['handler']} needs {_explain(module, file, reason)}"
+            elif each["text"] and not self._is_provided(module):
+                yield f"{each['handler']} cannot be imported: {each['text']}"
+            else:
+                self.notes.append(
+                    f"Loading {each['handler']} here raised {each['kind']}, perhaps for want of a "
+                    "setting, so its imports were only read. joblane check tries it on Lambda."
+                )
+
+    def _left_out(self, names: list[str]) -> tuple[str | None, str | None]:
+        for folder in self._folders:
+            for name in names:
+                path = folder / name
+                if os.path.isfile(path) and (reason := self._source.why_left_out(path)):
+                    return os.path.relpath(path), reason
+                if os.path.isdir(path) and (reason := self._source.why_left_out(path)):
+                    return (os.path.relpath(path), reason) if any(path.glob("**/*.py")) else _NONE
+        return _NONE
+
+    def _in_artefact(self, module: str) -> bool:
+        return any((self._artefact / name).exists() for name in _module_files(module))
+
+    def _is_provided(self, module: str) -> bool:
+        return any(f"{module}.".startswith(f"{name}.") for name in self._provided)
+
+    def _probe(self, step: str, **arguments: Any) -> Any:
+        """Return None if the probe ended without an answer."""
+        answer, script = (
+            self._python.with_name(f"{step}.json"),
+            Path(__file__).with_name("probe.py"),
+        )
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            subprocess.run(
+                # Isolated, so that nothing on this machine stands in for what is missing.
+                [self._python, "-I", "-S", "-B", script, step, self._artefact, answer],
+                input=json.dumps(arguments).encode(),
+                cwd=self._artefact,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                timeout=_PATIENCE,
+            )
+        return json.loads(answer.read_text()) if answer.exists() else None
+
+
+_NONE = (None, None)
+
+
+def _module_files(module: str) -> list[str]:
+    stem = module.replace(".", "/")
+    return [f"{stem}.py", f"{stem}/__init__.py", stem] if module else []
+
+
+def _explain(module: str, file: str | None, reason: str | None) -> str:
+    if not file:
+        return (
+            f"{module}, which is not in the build. Add it to the dependencies, outside the dev "
+            "groups. If a layer has it, or that line never runs on Lambda, name it in "
+            "[tool.joblane] provided."
+        )
+    way_out = "Name it in [tool.joblane] include, or in exclude if the code does without it."
+    return f"{file}, which is left out because {reason}. {way_out * (reason != EXCLUDED)}".strip()

@@ -1,0 +1,49 @@
+"""`joblane drain`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from joblane.cli import options
+from joblane.cli.target import default_to_samconfig, with_target
+from joblane.cli.terminal import PARTIAL, clean, print_json
+from joblane.declarations.errors import suggest
+
+if TYPE_CHECKING:
+    from joblane.infra.project import Project
+
+
+@click.command()
+@click.argument("name")
+@click.option("--to", metavar="QUEUE", help="The queue for messages that name no known job.")
+@options.as_json
+@with_target
+def drain(project: Project, name: str, to: str | None, as_json: bool) -> None:
+    """Empty the queue NAME, which has left the stack, into the stack's queues.
+
+    `joblane check` lists such queues. Exits 3 if something is left.
+    """
+    from joblane.backends.aws import AwsBackend
+    from joblane.operations.drain import Drain
+    from joblane.operations.stack import LiveStack
+
+    default_to_samconfig(project)
+    runtime = project.router.runtime
+    if not (isinstance(backend := runtime.backend, AwsBackend) and backend.settings.stack):
+        raise click.UsageError("Only a stack retains queues; name one with --stack.")
+    stack, otherwise = LiveStack(backend), runtime.registry.queue(to) if to else None
+    retained = {each.name: each for each in stack.retained(runtime.registry)}
+    if not (source := retained.get(name.rpartition("/")[2])):
+        hint = suggest(name, retained)
+        raise click.ClickException(clean(f"No queue named {name!r} has left the stack. {hint}"))
+    done = Drain(runtime, backend, source, otherwise).run(stack)
+    if as_json:
+        print_json(done._asdict())
+    else:
+        click.echo(f"Moved {done.moved:,} messages and {done.delays:,} long delays.")
+    if done.left:
+        why = "They are hidden for now, or name no known job. Try again later, or with --to."
+        click.echo(f"Partial: {done.left:,} are left. {why}", err=True)
+        raise SystemExit(PARTIAL)

@@ -1,0 +1,131 @@
+"""What a deploy of this code would leave without a queue or a job."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import Any
+
+from joblane.backends.aws import AwsBackend
+from joblane.backends.aws.settings import output_name
+from joblane.declarations.errors import JoblaneError
+from joblane.declarations.message import decode
+from joblane.declarations.queue import Queue
+from joblane.execution.ports import Address
+from joblane.execution.runtime import Runtime
+from joblane.operations.dead import DeadLetters
+from joblane.operations.finding import Finding, Report
+from joblane.operations.letter import Selection
+from joblane.operations.stack import LiveStack
+
+
+class Changes:
+    """`jobs` is what the deployed functions say that they have, if any could."""
+
+    def __init__(
+        self, runtime: Runtime, backend: AwsBackend, stack: LiveStack, jobs: dict[str, Any] | None
+    ) -> None:
+        self._runtime, self._registry = runtime, runtime.registry
+        self._backend, self._stack, self._jobs = backend, stack, jobs
+
+    def findings(self, retired: Collection[str]) -> list[Finding]:
+        """The user vouches that no waiting message is for a `retired` job."""
+        return [*self._of_queues(), *self._of_jobs(retired), *self._of_retained()]
+
+    def _of_queues(self) -> Iterator[Finding]:
+        for queue in self._stack.queues:
+            if any(
+                self._stack.is_deployed_as(each, queue) for each in self._registry.queues.values()
+            ):
+                continue
+            live = self._backend.url(Address(queue))
+            held = {
+                "messages": self._depth(queue),
+                "dead letters": sum(self._backend.depth(Address(queue, dead=True))),
+                "long delays": len(self._stack.delays_to(live)),
+            }
+            if any(held.values()):
+                yield Finding(
+                    "error",
+                    f"queue {queue.name}",
+                    f"This code would take it out of the stack, with {_counted(held)}.",
+                    "Keep it declared until it is empty, or deploy and then run joblane drain.",
+                )
+
+    def _of_jobs(self, retired: Collection[str]) -> Iterator[Finding]:
+        deployed = {
+            name: job["queue"]
+            for own, job in (self._jobs or {}).items()
+            for name in (own, *job["aliases"])
+        }
+        gone = sorted(deployed.keys() - self._registry.names.keys())
+        if self._jobs is None:
+            gone = sorted((self._letters + self._delays).keys() - self._registry.names.keys())
+            if any(map(self._depth, self._stack.queues)):
+                problem = "No function says which jobs are deployed, so a waiting one may be gone."
+                yield Finding("unchecked", "the stack", problem, "Keep old names in aliases=.")
+        for name in gone:
+            report, keep = Report(f"job {name}"), "Keep the job, or keep its name in aliases="
+            held = {"dead letters": self._letters[name], "long delays": self._delays[name]}
+            if any(held.values()):
+                report.add(f"This code lacks it, and it still has {_counted(held)}.", f"{keep}.")
+            # Reading a queue would spend its messages' receives, so any message may be this job's.
+            own = [q for q in self._stack.queues if _same_name(q.name, deployed.get(name, ""))]
+            if name not in retired and (waiting := sum(map(self._depth, own))):
+                report.add(
+                    f"This code lacks it, and the {waiting:,} messages in queue {own[0].name} may "
+                    "include some for it.",
+                    f"{keep}, until they have run. If none is for it, pass --retired {name}.",
+                )
+            yield from report
+
+    def _of_retained(self) -> Iterator[Finding]:
+        for each in self._stack.retained(self._registry):
+            delays = len(self._stack.delays_to(each.url))
+            held = {each.holds: sum(self._backend.depth(each.address)), "long delays": delays}
+            subject = f"retained queue {each.name}"
+            if any(held.values()):
+                problem = f"It has left the stack, and nothing will read its {_counted(held)}."
+                yield Finding("error", subject, problem, f"Run joblane drain {each.name}.")
+            else:
+                fix = "Delete it once nothing sends to it."
+                yield Finding("warning", subject, "It has left the stack, and is empty.", fix)
+
+    def _depth(self, queue: Queue) -> int:
+        return sum(self._backend.depth(Address(queue)))
+
+    @cached_property
+    def _letters(self) -> Counter[str]:
+        reader = DeadLetters(self._runtime, self._stack.queues, Selection())
+        with contextlib.closing(reader), contextlib.closing(reader.look()) as letters:
+            return Counter(
+                name for letter in letters for name in _job_names(letter.body, letter.job)
+            )
+
+    @cached_property
+    def _delays(self) -> Counter[str]:
+        bodies = (each["Target"]["Input"] for each in self._stack.read(self._stack.delays))
+        return Counter(name for body in bodies for name in _job_names(body))
+
+
+def _job_names(body: str, otherwise: str = "") -> set[str]:
+    """Return the jobs that a message needs: its own, and those that follow it."""
+    try:
+        links: list[Any] = [decode(body)]
+    except JoblaneError:
+        return {otherwise} if otherwise[:1].isalnum() else set()
+    for link in links:
+        links += filter(None, [link.get("then"), *(link.get("on_error") or {}).values()])
+    return {link["job"] for link in links}
+
+
+def _same_name(first: str, second: str) -> bool:
+    return output_name(first.replace("-", "_")) == output_name(second.replace("-", "_"))
+
+
+def _counted(held: dict[str, int]) -> str:
+    return " and ".join(
+        f"{n:,} {what.removesuffix('s' * (n == 1))}" for what, n in held.items() if n
+    )

@@ -1,0 +1,79 @@
+"""`joblane check` on live resources, before a deploy or after it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from joblane.backends.aws import AwsBackend
+from joblane.backends.aws.settings import NoStackError
+from joblane.declarations.errors import ConfigurationError, listing
+from joblane.declarations.queue import Queue
+from joblane.execution.runtime import Runtime
+from joblane.operations.check import check, functions
+from joblane.operations.check_access import self_test, simulate
+from joblane.operations.check_changes import Changes
+from joblane.operations.finding import Finding, Report
+from joblane.operations.live import Survey
+from joblane.operations.stack import LiveStack
+from joblane.selftest import describe
+
+
+def check_live(runtime: Runtime, backend: AwsBackend, retired: Collection[str]) -> list[Finding]:
+    registry = runtime.registry
+    try:
+        stack = LiveStack(backend)
+    except NoStackError as error:
+        if not any(queue.arn for queue in registry.queues.values()):
+            raise
+        missing = Finding("error", "the stack", str(error), "Mend the other errors first.")
+        return [*_before_mapping(backend, registry.queues.values()), missing]
+    new_queues = [name for name, queue in registry.queues.items() if stack.lacks(queue)]
+    deployment = Survey(backend, registry, new_queues).deployment
+    findings: list[Finding] = []
+    deployed: dict[str, Any] | None = None
+    asked = [pair for pair in functions(registry, deployment) if pair[0].name not in new_queues]
+    for queue, consumer in asked:
+        report = Report(f"queue {queue.name}")
+        simulate(backend, deployment, queue, consumer, report)
+        deployed = self_test(backend, consumer.name, queue.name, report) or deployed
+        findings += report
+    if stack.functions and not asked:
+        # Every queue is renamed at once, so only an old one's function knows the jobs.
+        deployed = self_test(backend, stack.functions[0], None, Report(""))
+    changed = [
+        name
+        for name, spec in registry.jobs.items()
+        if deployed is not None and describe(spec) != deployed.get(name)
+    ]
+    findings += check(registry, deployment, new_queues, changed)
+    findings += _before_mapping(backend, registry.queues.values())
+    try:
+        findings += Changes(runtime, backend, stack, deployed).findings(retired)
+    except ConfigurationError as error:
+        problem = "What a deploy would take away could not be seen."
+        findings.append(Finding("unchecked", "the stack", problem, str(error)))
+    if waiting := [*(f"queue {name}" for name in new_queues), *(f"job {name}" for name in changed)]:
+        problem = f"It does not yet have this code's {listing(waiting)}."
+        findings.append(Finding("warning", "the stack", problem, "Deploy, and check again."))
+    return findings
+
+
+def _before_mapping(backend: AwsBackend, queues: Collection[Queue]) -> Iterator[Finding]:
+    """Yield what would fail the deploy that connects a function to an adopted queue."""
+    for queue in queues:
+        if not queue.arn or queue.worker_only:
+            continue
+        report, url = Report(f"queue {queue.name}"), backend.url_of(queue.arn)
+        found = backend.call("get_queue_attributes", url, AttributeNames=["All"])["Attributes"]
+        if (visibility := int(found["VisibilityTimeout"])) < queue.timeout:
+            report.add(
+                f"Its visibility timeout is {visibility} s, below its function's {queue.timeout} "
+                "s, so Lambda refuses the mapping and the deploy fails.",
+                f"Set VisibilityTimeout to at least {queue.visibility}.",
+            )
+        key = found.get("KmsMasterKeyId", "")
+        if key and "alias/aws/" not in key and not queue.kms_key:
+            problem = "It has a customer's key, which a generated role may not use."
+            report.add(problem, "Give Queue(kms_key=) that key's ARN.", "warning")
+        yield from report

@@ -1,0 +1,1 @@
+"""`joblane init`: starting a project, or adding Joblane to one."""
