@@ -1,17 +1,17 @@
 import copy
 import json
+import re
+from types import SimpleNamespace
 
 import pytest
 
-from joblane import Router, Schedule
-from joblane.operations.check import check
-from joblane.operations.deployment import Deployment
+from joblane import Queue, Router
+from joblane.testing import Sandbox
+
+from support.projects import Project
+from support.templates import arn
 
 TICK = '{"job": "Tidy", "scheduled_at": "<aws.scheduler.scheduled-time>"}'
-
-
-def arn(name):
-    return {"Fn::GetAtt": [name, "Arn"]}
 
 
 def resource(kind, **properties):
@@ -24,6 +24,7 @@ VARIABLES = {
     "JOBLANE_TABLE": {"Ref": "Table"},
     "JOBLANE_PARTIAL_BATCH": "1",
 }
+KEYS = [{"AttributeName": "pk", "KeyType": "HASH"}, {"AttributeName": "sk", "KeyType": "RANGE"}]
 SHARED = {
     "Work": resource(
         "SQS::Queue",
@@ -31,25 +32,28 @@ SHARED = {
         RedrivePolicy={"deadLetterTargetArn": arn("Dead"), "maxReceiveCount": 100},
     ),
     "Dead": resource("SQS::Queue"),
-    "Table": resource("DynamoDB::Table"),
+    "Table": resource(
+        "DynamoDB::Table",
+        AttributeDefinitions=[{"AttributeName": n, "AttributeType": "S"} for n in ("pk", "sk")],
+        KeySchema=KEYS,
+        TimeToLiveSpecification={"AttributeName": "expires", "Enabled": True},
+    ),
     "Timer": resource(
         "Scheduler::Schedule",
         ScheduleExpression="rate(1 hour)",
         Target={"Arn": arn("Work"), "Input": TICK},
     ),
 }
-FUNCTION = {"Timeout": 10, "RecursiveLoop": "Allow", "Environment": {"Variables": VARIABLES}}
+FUNCTION = {
+    "Runtime": "python3.13",
+    "Handler": "app.handler",
+    "Timeout": 10,
+    "RecursiveLoop": "Allow",
+    "Environment": {"Variables": VARIABLES},
+}
 REPORTS = {"FunctionResponseTypes": ["ReportBatchItemFailures"]}
-STATEMENTS = [
-    {"Effect": "Allow", "Action": "sqs:*", "Resource": [arn("Work"), arn("Dead")]},
-    {"Effect": "Allow", "Action": ["dynamodb:*Item", "dynamodb:Query"], "Resource": arn("Table")},
-]
-# As CDK writes it: the policy is a resource of its own.
 CDK = SHARED | {
     "Role": resource("IAM::Role"),
-    "Policy": resource(
-        "IAM::Policy", Roles=[{"Ref": "Role"}], PolicyDocument={"Statement": STATEMENTS}
-    ),
     "Function": resource("Lambda::Function", Role=arn("Role"), **FUNCTION),
     "Mapping": resource(
         "Lambda::EventSourceMapping",
@@ -60,14 +64,45 @@ CDK = SHARED | {
 }
 
 
-def findings(resources, **sections):
-    router = Router()
-    router.job("Tidy", schedule=Schedule(every=3600))(lambda: None)
-    return check(router.registry, Deployment({"Resources": resources, **sections}))
+APP = """
+    tidy = router.job("Tidy", schedule=Schedule(every=3600))(lambda: None)
+
+    def wrapped(event, context):
+        return router.handler(event, context)
+"""
 
 
-def test_a_sound_template_has_no_findings():
-    assert findings(CDK) == []
+@pytest.fixture(scope="module")
+def findings(tmp_path_factory):
+    """Return what `check` finds, apart from the permissions that no template can show."""
+    project = Project(tmp_path_factory.mktemp("check"))
+    project.app(APP)
+    project.write("web.py", "def handler(event, context): ...")
+
+    def run(resources, **sections):
+        project.write("theirs.json", json.dumps({"Resources": resources, **sections}))
+        found = json.loads(project.cli("check", "theirs.json", "--json", code=None).stdout)
+        unseen = [each for each in found if "allowed to do" in each["problem"]]
+        assert [each["level"] for each in unseen] == ["unchecked"]
+        return [SimpleNamespace(**each) for each in found if each not in unseen]
+
+    return run
+
+
+def changed(changes):
+    resources = copy.deepcopy(CDK)
+    for path, value in changes.items():
+        name, *keys, last = path.split(".")
+        properties = resources[name]["Properties"]
+        for key in keys:
+            properties = properties[key]
+        properties.pop(last) if value is None else properties.update({last: value})
+    return resources
+
+
+@pytest.mark.parametrize("handler", ["app.handler", "app.wrapped"])
+def test_a_sound_template_has_no_findings(findings, handler):
+    assert findings(changed({"Function.Handler": handler})) == []
 
 
 @pytest.mark.parametrize(
@@ -81,48 +116,64 @@ def test_a_sound_template_has_no_findings():
         ("Work.RedrivePolicy.maxReceiveCount", 3, "Set maxReceiveCount"),
         ("Work.MessageRetentionPeriod", 600, "MessageRetentionPeriod"),
         ("Work.FifoQueue", True, "FifoQueue"),
+        ("Function.Runtime", "nodejs22.x", "python3.11 or later"),
+        ("Function.Runtime", "python3.9", "python3.11 or later"),
+        ("Function.Handler", "index.handler", "Set Handler to app.handler"),
+        ("Function.Handler", "web.handler", "Set Handler to app.handler"),
+        ("Function.Handler", "app.tidy", "Set Handler to app.handler"),
+        ("Table.KeySchema", KEYS[:1], "sort key sk"),
+        ("Function.Environment.Variables.JOBLANE_DEAD_DEFAULT", {"Ref": "Work"}, "dead-letter"),
         ("Function.ReservedConcurrentExecutions", 5, "MaximumConcurrency"),
         ("Function.Environment.Variables.JOBLANE_TABLE", None, "pk and sk"),
         ("Function.Environment.Variables.JOBLANE_PARTIAL_BATCH", None, "Set it to 1"),
-        ("Policy.PolicyDocument.Statement", STATEMENTS[:1], "in its role"),
         ("Timer.Target.Arn", arn("Dead"), "Add a schedule"),
         ("Function.Environment.Variables.JOBLANE_DEAD_DEFAULT", arn("Dead"), "queue's URL"),
-        ("Timer.State", "DISABLED", "Add a schedule for rate(1 hour)"),
+        ("Timer.State", "DISABLED", "Add a schedule for cron(0 * * * ? *)"),
     ],
 )
-def test_each_fault_gives_one_error_with_its_fix(path, value, fix):
-    resources = copy.deepcopy(CDK)
-    name, *keys, last = path.split(".")
-    properties = resources[name]["Properties"]
-    for key in keys:
-        properties = properties[key]
-    properties.pop(last) if value is None else properties.update({last: value})
-    [finding] = findings(resources)
-    assert finding.level == "error" and fix in finding.fix and ", " in finding.problem
+def test_each_fault_gives_one_error_with_its_fix(findings, path, value, fix):
+    [finding] = findings(changed({path: value}))
+    assert finding.level == "error"
+    assert fix in finding.fix
 
 
-def test_sams_events_globals_and_policy_templates_are_understood():
+def test_sams_events_and_globals_are_understood(findings):
     function = resource(
         "Serverless::Function",
         Events={"Jobs": {"Type": "SQS", "Properties": {"Queue": arn("Work"), **REPORTS}}},
-        Policies=[
-            {"DynamoDBCrudPolicy": {"TableName": {"Ref": "Table"}}},
-            {"SQSSendMessagePolicy": {"QueueName": {"Fn::GetAtt": "Dead.QueueName"}}},
-        ],
     )
-    [finding] = findings(SHARED | {"Function": function}, Globals={"Function": FUNCTION})
-    assert "sqs:ChangeMessageVisibility, sqs:SendMessage on the queue" in finding.problem
+    assert findings(SHARED | {"Function": function}, Globals={"Function": FUNCTION}) == []
 
 
-def test_what_cannot_be_known_or_is_merely_risky_is_a_warning():
-    resources = copy.deepcopy(CDK)
-    resources["Function"]["Properties"]["Role"] = "arn:aws:iam::123456789012:role/theirs"
-    resources["Timer"]["Properties"]["Target"] = {"Arn": arn("Function"), "Input": TICK}
-    unread, direct = findings(resources)
-    assert (unread.level, direct.level) == (
-        "warning",
-        "warning",
-    ) and "drops a run" in direct.problem
+def test_what_is_merely_risky_is_a_warning(findings):
+    [direct] = findings(changed({"Timer.Target": {"Arn": arn("Function"), "Input": TICK}}))
+    assert direct.level == "warning"
+    assert "drops a run" in direct.problem
+
+
+def test_queues_in_another_stack_are_unchecked_and_their_mapping_is_not(findings):
+    resources = changed(
+        {
+            "Function.Environment.Variables.JOBLANE_QUEUE_DEFAULT": {"Fn::ImportValue": "WorkUrl"},
+            "Function.Environment.Variables.JOBLANE_DEAD_DEFAULT": {"Fn::ImportValue": "Dead"},
+            "Mapping.EventSourceArn": {"Fn::ImportValue": "Work"},
+            "Mapping.FunctionResponseTypes": None,
+            "Timer.Target.Arn": {"Fn::ImportValue": "Work"},
+        }
+    )
+    del resources["Work"], resources["Dead"]
+    assert [each.level for each in findings(resources)] == ["unchecked", "error", "unchecked"]
+
+
+def test_the_advised_schedule_body_and_the_earlier_one_pass_a_default_job_by(findings):
+    [finding] = findings(changed({"Timer.State": "DISABLED"}))
+    router = Router([Queue("default", default_job="Other")])
+    for name in ("Tidy", "Other"):
+        router.job(name, overlap="allow")(lambda: None)
+    with Sandbox(router) as box:
+        box.send(re.search(r"sends (\{.*\})", finding.fix)[1])
+        box.send(TICK)
+        assert [result.name for result in box.drain()] == ["Tidy", "Tidy"]
 
 
 def test_the_command_passes_a_generated_template_and_fails_a_stale_one(project):
@@ -139,7 +190,7 @@ def test_the_command_passes_a_generated_template_and_fails_a_stale_one(project):
     assert finding["subject"] == "job B"
 
 
-def test_aliases_and_conditions_are_seen_through():
+def test_aliases_and_conditions_are_seen_through(findings):
     resources = copy.deepcopy(CDK)
     resources["Mapping"]["Properties"]["FunctionName"] = {"Ref": "Function.Alias"}
     queue = resources["Work"]["Properties"]

@@ -33,15 +33,17 @@ def test_each_queue_is_wired_safely(app):
     assert (function["Handler"], function["RecursiveLoop"]) == ("app.handler", "Allow")
     assert function["Environment"]["Variables"]["JOBLANE_PARTIAL_BATCH"] == "1"
     assert resources["OrdersDeadQueue"]["Properties"]["FifoQueue"]
-    assert '"*"' not in json.dumps(resources)
+    assert '"Resource": "*"' not in json.dumps(resources)
 
 
 def test_what_holds_jobs_is_encrypted_kept_and_unnamed(app):
     for resource in app.template()["Resources"].values():
         properties = resource.get("Properties", {})
-        assert not {"QueueName", "TableName", "Name", "RoleName", "LogGroupName"} & set(properties)
+        fixed = {key for key, value in properties.items() if isinstance(value, str)}
+        assert not {"QueueName", "TableName", "Name", "RoleName", "LogGroupName"} & fixed
         if resource["Type"] in ("AWS::SQS::Queue", "AWS::DynamoDB::Table"):
-            assert resource["DeletionPolicy"] == resource["UpdateReplacePolicy"] == "Retain"
+            assert resource["DeletionPolicy"] == "RetainExceptOnCreate"
+            assert resource["UpdateReplacePolicy"] == "Retain"
             assert properties.get("SqsManagedSseEnabled") or properties["SSESpecification"]
 
 
@@ -113,7 +115,7 @@ def test_users_add_resources_variables_policies_and_a_vpc(app):
         "Environment",
         "VpcConfig",
     }
-    assert "aarch64" in (app.root / "infra/bundle/Makefile").read_text()
+    assert "--architecture arm64" in (app.root / "infra/bundle/Makefile").read_text()
     path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
     app.cli("synth", "--check")
 

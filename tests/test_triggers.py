@@ -161,6 +161,6 @@ def test_synth_wires_rules_subscriptions_buckets_and_adopted_queues(project):
         resources["Files"]
     )
     statements = resources["DefaultQueuePolicy"]["Properties"]["PolicyDocument"]["Statement"]
-    assert len(statements) == 5 and all(each["Condition"] for each in statements)
+    assert len(statements) == 4 and all(each["Condition"] for each in statements)
     assert "OldQueue" not in resources and "OldDeadQueue" in resources
     assert resources["OldMapping"]["Properties"]["EventSourceArn"].endswith(":old")

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from support.emulators import eventually
+from support import emulators
+from support.accounts import DRILL_PROFILE
 from support.projects import example
 from support.stacks import deployed, lint
 
@@ -14,7 +15,7 @@ APP = """
     import os, time
     from joblane import *
 
-    router = Router([Queue("default", timeout=2)])
+    router = Router([Queue("default", timeout=2), Queue("overlapping")])
     handler = router.handler
 
     @router.job
@@ -48,6 +49,10 @@ APP = """
     @router.job(on=[EventBridge("drill"), Sns("News"), S3("Files")])
     def hear(ctx: Context, key: str):
         ctx.logger.info("heard", key=key)
+
+    @router.job(on=S3("Files", suffix=".txt"), queue="overlapping")
+    def hear_too(ctx: Context, key: str):
+        ctx.logger.info("heard too", key=key)
 """
 SOURCES = """
     Resources:
@@ -65,8 +70,20 @@ def stack(tmp_path_factory):
     project.write("src/drill.py", APP)
     project.write("infra/sources.yaml", SOURCES)
     project.env["JOBLANE_APP"] = "drill:router"
-    with deployed(project, "drill") as stack:
+    with deployed(project, "drill", DRILL_PROFILE) as stack:
         yield stack
+
+
+if DRILL_PROFILE:
+
+    @pytest.fixture(autouse=True)
+    def loopback():
+        """Takes the place of the fixture that cuts every test off from AWS."""
+
+
+def eventually(check, seconds=30, every=0.05):
+    """AWS's logs and counts lag behind."""
+    return emulators.eventually(check, seconds * (5 if DRILL_PROFILE else 1), every)
 
 
 def among_nine(stack, job):
@@ -112,6 +129,7 @@ def test_events_of_other_services_reach_their_job(stack):
     stack.client("s3").put_object(Bucket=stack.outputs["Files"], Key="a b.txt", Body=b"")
     eventually(lambda: len(stack.logs(message="heard")) == 3, 30, 0.5)
     assert {line["key"] for line in stack.logs(message="heard")} == {"bus", "topic", "a b.txt"}
+    assert eventually(lambda: stack.logs(message="heard too", key="a b.txt"), 30, 0.5)
     lint(stack.project.root)
 
 
@@ -160,6 +178,7 @@ def test_check_reads_the_live_resources(stack):
     assert said.count("\n") == 1 and "does not exist" in said
 
 
+@pytest.mark.skipif(bool(DRILL_PROFILE), reason="AWS enforces them itself")
 def test_the_generated_policies_cover_every_call(stack):
     assert "sqs:DeleteMessage" in {action for _, action, _ in stack.calls}
     assert stack.denied() == []

@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 
-from support.emulators import TOOLS, environment, eventually, free_port, sam, serving
+from support.emulators import TOOLS, environment, eventually, free_port, serving
 from support.projects import example
 from support.stacks import deployed, lint
 
@@ -148,15 +148,12 @@ def test_check_finds_the_live_schedule_and_a_fifo_group_of_letters_is_reached_wh
 
 
 def test_a_second_stack_fits_beside_the_first(shop):
-    sam(
-        "deploy",
-        "--stack-name",
-        "staging",
-        "--no-confirm-changeset",
-        cwd=shop.project.root,
-        endpoint=shop.endpoint,
-    )
+    recorded = set(shop.calls)
+    shop.deploy_as("staging")
     [other] = shop.client("cloudformation").describe_stacks(StackName="staging")["Stacks"]
+    shop.account.remove("staging")
+    # Its functions go through the same proxy, under the same names.
+    shop.calls -= {call for call in shop.calls - recorded if "staging" in call[2]}
     assert not {each["OutputValue"] for each in other["Outputs"]} & set(shop.outputs.values())
 
 

@@ -97,14 +97,15 @@ def _without_progress(text):
     return "\n".join(line for line in text.splitlines() if "Uploading to" not in line)
 
 
-def sam(*arguments, cwd, endpoint=None, **more):
+def sam(*arguments, cwd, endpoint=None, env=None, **more):
     """Run SAM CLI, and return what it printed."""
     with tempfile.TemporaryDirectory() as settings:
         checked = {"lastVersionCheck": time.time(), "telemetryEnabled": False}
         Path(settings, "metadata.json").write_text(json.dumps(checked))
-        env = environment(endpoint, __SAM_CLI_APP_DIR=settings, SAM_CLI_POLL_DELAY="0.5", **more)
+        own = {"__SAM_CLI_APP_DIR": settings, "SAM_CLI_POLL_DELAY": "0.5", **more}
+        env = (env or environment(endpoint)) | own
         done = subprocess.run(
             [TOOLS / "sam/bin/sam", *arguments], cwd=cwd, env=env, capture_output=True, text=True
         )
     assert done.returncode == 0, _without_progress(done.stdout + done.stderr)[-6000:]
-    return done.stdout
+    return done.stdout + done.stderr

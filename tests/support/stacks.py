@@ -5,12 +5,12 @@ import fnmatch
 import http.client
 import json
 import re
+import secrets
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import boto3
-
+from support.accounts import Account
 from support.emulators import TOOLS, environment, ministack, sam
 from support.events import json_lines
 
@@ -70,17 +70,19 @@ def needs(path, headers, body):
 
 
 class Stack:
-    def __init__(self, project, name, endpoint, proxy, calls):
-        self.project, self.name, self.endpoint, self.calls = project, name, endpoint, calls
-        self._proxied = {f"AWS_ENDPOINT_URL_{s}": proxy for s in ("SQS", "DYNAMODB", "SCHEDULER")}
-        project.env |= {"AWS_ENDPOINT_URL": endpoint, "JOBLANE_LOCAL": "", "JOBLANE_STACK": name}
+    """`proxy`, if there is one, records the calls of the functions and of `produce`."""
+
+    def __init__(self, project, name, account, bucket, proxy, calls):
+        self.project, self.name, self.account, self.calls = project, name, account, calls
+        self.client, self._bucket = account.client, bucket
+        services = ("SQS", "DYNAMODB", "SCHEDULER") if proxy else ()
+        self._proxied = {f"AWS_ENDPOINT_URL_{service}": proxy for service in services}
+        own = {k: v for k, v in project.env.items() if k.startswith(("PYTHON", "JOBLANE_APP"))}
+        project.env = account.env | own | {"JOBLANE_STACK": name}
         self.as_producer = self._proxied | {"AWS_SDK_UA_APP_ID": "ProducerPolicy"}
 
-    def client(self, service):
-        keys = {"aws_access_key_id": "testing", "aws_secret_access_key": "testing"}
-        return boto3.client(service, "us-east-1", endpoint_url=self.endpoint, **keys)
-
     def deploy(self):
+        (self.project.root / "infra/watched.yaml").unlink(missing_ok=True)
         self.functions = [n for n in self.project.template()["Resources"] if n.endswith("Function")]
         watched = {
             name: {
@@ -93,19 +95,14 @@ class Stack:
         self.project.write("infra/watched.yaml", json.dumps({"Resources": watched}))
         self.project.cli("synth")
         sam("build", "--parallel", cwd=self.project.root)
-        sam(
-            "deploy",
-            "--stack-name",
-            self.name,
-            "--no-confirm-changeset",
-            "--resolve-s3",
-            "--capabilities",
-            "CAPABILITY_IAM",
-            cwd=self.project.root,
-            endpoint=self.endpoint,
-        )
+        self.deploy_as(self.name)
         [stack] = self.client("cloudformation").describe_stacks(StackName=self.name)["Stacks"]
         self.outputs = {each["OutputKey"]: each["OutputValue"] for each in stack["Outputs"]}
+
+    def deploy_as(self, name):
+        options = "--no-confirm-changeset", "--no-resolve-s3", "--capabilities", "CAPABILITY_IAM"
+        where = "--stack-name", name, "--s3-bucket", self._bucket
+        sam("deploy", *where, *options, cwd=self.project.root, env=self.account.env)
 
     def produce(self, script):
         """Run Python as an outside producer, and return what it printed."""
@@ -114,11 +111,10 @@ class Stack:
     def logs(self, **fields):
         """Return the functions' JSON log lines that have these fields, oldest first."""
         logs, events = self.client("logs"), []
-        for group in logs.describe_log_groups()["logGroups"]:
-            for page in logs.get_paginator("filter_log_events").paginate(
-                logGroupName=group["logGroupName"]
-            ):
-                events += page["events"]
+        for kind, group in self.account.resources(self.name):
+            if kind == "Logs::LogGroup":
+                for page in logs.get_paginator("filter_log_events").paginate(logGroupName=group):
+                    events += page["events"]
         lines = json_lines("\n".join(each["message"] for each in events))
         return [line for line in lines if fields.items() <= line.items()]
 
@@ -181,12 +177,23 @@ def allows(statement, action, resource):
 
 
 @contextlib.contextmanager
-def deployed(project, name):
+def deployed(project, name, profile=None):
+    """Yield a stack on ministack, or in the account of a `profile`, and remove it afterwards."""
     calls = set()
-    with ministack() as endpoint, recording(endpoint, calls) as proxy:
-        stack = Stack(project, name, endpoint, proxy, calls)
-        stack.deploy()
-        yield stack
+    with contextlib.ExitStack() as resources:
+        if profile:
+            account, proxy, name = Account(profile=profile), None, f"{name}-{secrets.token_hex(3)}"
+        else:
+            account = Account(resources.enter_context(ministack()))
+            proxy = resources.enter_context(recording(account.endpoint, calls))
+        with account.bucket() as bucket:
+            stack = Stack(project, name, account, bucket, proxy, calls)
+            try:
+                stack.deploy()
+                yield stack
+            finally:
+                account.remove(name)
+        assert profile or account.leftovers() == []
 
 
 TRANSLATE = """

@@ -28,6 +28,11 @@ from joblane.infra.project import Project
 MAX_BYTES = 250 * 2**20
 #: Says that a folder is a build, and so may be replaced.
 _MARK = ".built-by-joblane"
+_OUR_CODE = Path(__file__).parents[1]
+_OTHER_JOBLANE = (
+    "The Joblane that ships is not the one that is installed here. To ship this one, run "
+    "joblane init --from with its wheel, folder or URL."
+)
 
 
 class Build:
@@ -77,8 +82,11 @@ class Build:
     def _assemble(self, packages: Packages, files: dict[str, Path]) -> list[str]:
         folder, listed = packages.folder, self._manifests[0].path.name
         _check_size(files)
-        for manifest in self._manifests:
-            packages.install(manifest)
+        packages.install(self._manifests[0], self._manifests[1:])
+        own = dict(files)
+        for library, installed in packages.local.items():
+            own = self._source.sift(library, installed, folder) | own
+        self._source.check_patterns()
         _copy(files, folder)
         self._describe_project(folder)
         if not (folder / "joblane/__init__.py").exists():
@@ -92,8 +100,8 @@ class Build:
         shipped = _names_in(folder)
         size = _check_size({name: folder / name for name in shipped})
         provided = self._project.settings.get("provided", [])
-        imports = Imports(packages.python, folder, self._source, self._folders, provided)
-        imports.check(self._handlers, files, self._runtime.runs_here)
+        imports = Imports(packages.python, folder, self._source, provided)
+        imports.check(self._handlers, own, self._runtime.runs_here)
         _link(folder, shipped, self._output)  # Not what the application wrote as it loaded.
         ignored = [
             os.path.relpath(path)
@@ -102,7 +110,8 @@ class Build:
         ]
         left = f"Left out, as git ignores them: {listing(ignored)}."
         built = f"Built {size / 2**20:.0f} MiB for {self._runtime.name}, from {listed}."
-        return [built, *[left] * bool(ignored), *imports.notes]
+        other = [_OTHER_JOBLANE] * (_code_of(folder / "joblane") != _code_of(_OUR_CODE))
+        return [built, *[left] * bool(ignored), *other, *imports.notes]
 
     def _describe_project(self, folder: Path) -> None:
         """Let the code ask `importlib.metadata` for its own version, as it can when installed."""
@@ -142,6 +151,10 @@ def _copy(files: dict[str, Path], folder: Path) -> None:
         shutil.copyfile(path, folder / name)
         # Lambda runs as another user, who must be able to read it.
         (folder / name).chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+
+
+def _code_of(package: Path) -> list[bytes]:
+    return [path.read_bytes() for path in sorted(package.rglob("*.py"))]
 
 
 def _names_in(folder: Path) -> list[str]:

@@ -25,7 +25,7 @@ class Ignored:
         # A project that its surroundings ignore is no part of their repository.
         if top and not self._git("check-ignore", str(root)):
             self.top = Path(top)
-            files = [root / name for name in self._git("ls-files", "-z").split("\0")]
+            files = [self.top / name for name in self._git("-C", top, "ls-files", "-z").split("\0")]
             self._tracked = {*files, *(folder for file in files for folder in file.parents)}
             usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
             self._personal = [

@@ -6,10 +6,11 @@ import contextlib
 import json
 import os
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from joblane.build import probe
 from joblane.build.source import EXCLUDED, IGNORED, Source
 from joblane.build.tools import BuildError
 
@@ -22,37 +23,43 @@ class Imports:
     """`provided` names the modules that are not the build's to supply, such as a layer's."""
 
     def __init__(
-        self,
-        python: Path,
-        artefact: Path,
-        source: Source,
-        folders: Sequence[Path],
-        provided: Sequence[str],
+        self, python: Path, artefact: Path, source: Source, provided: Sequence[str]
     ) -> None:
-        self._python, self._artefact = python, artefact
-        self._source, self._folders = source, folders
+        self._python, self._artefact, self._source = python, artefact, source
         self._provided = (*provided, *_IN_LAMBDA)
         self.notes: list[str] = []
 
-    def check(self, handlers: Sequence[str], files: Iterable[str], loadable: bool) -> None:
+    def check(self, handlers: Sequence[str], files: Mapping[str, Path], loadable: bool) -> None:
         """Read the project's `files`, and if they are `loadable` here, import the handlers too."""
         ran = self._probe("load", handlers=handlers) if loadable else None
-        loaded = set(ran["loaded"] if ran else ())
+        loaded, failures = (set(ran["loaded"]), ran["failures"]) if ran else (set(), [])
         modules = [handler.rpartition(".")[0] for handler in handlers]
         own = [name for name in files if name.endswith(".py") and not name.startswith("joblane/")]
-        read = self._probe("scan", own=own, roots=[*modules, *loaded])
+        guess = bool(failures or not ran)
+        read = self._probe("scan", own=own, roots=[*modules, *loaded], follow_strings=guess)
         if read is None:
             raise BuildError("The project's files could not be read for their imports.")
-        entries = [{"by": "Lambda", "module": each, "required": True} for each in modules]
-        absent = [each for each in entries if not self._in_artefact(str(each["module"]))]
+        absent = [
+            {"by": "Lambda", "module": module, "required": True}
+            for module in modules
+            if not any((self._artefact / name).exists() for name in _module_files(module))
+        ]
         missing = [each for each in (*absent, *read["missing"]) if each["module"] not in loaded]
-        problems = [*read["broken"], *self._unresolved(missing)]
-        problems = problems or [*self._failed(ran["failures"] if ran else [])]
-        if problems:
+        problems = [*read["broken"], *self._misled(read["uses"], files), *self._unresolved(missing)]
+        if problems := problems or [*self._failed(failures)]:
             shown = "\n".join(problems[:_MAX_SHOWN])
             raise BuildError(f"The function would fail on Lambda.\n{shown}")
         if not ran:
             self.notes.append("The handler cannot be loaded here, so its imports were only read.")
+
+    def _misled(self, uses: dict[str, list[str]], files: Mapping[str, Path]) -> Iterator[str]:
+        """Find the app's imports that would get a file of the function's own folder instead."""
+        hidden, own_folder = self._source.hidden, self._source.folders[0]
+        for name, used in uses.items():
+            for other in hidden.keys() & used if not files[name].is_relative_to(own_folder) else ():
+                if hidden[other].read_bytes() != files[other].read_bytes():
+                    wanted, found = map(os.path.relpath, (hidden[other], files[other]))
+                    yield f"{name} imports {wanted}, and {found} takes its place. Rename one."
 
     def _unresolved(self, missing: list[dict[str, Any]]) -> Iterator[str]:
         told: set[object] = set()
@@ -83,27 +90,20 @@ class Imports:
                 )
 
     def _left_out(self, names: list[str]) -> tuple[str | None, str | None]:
-        for folder in self._folders:
-            for name in names:
-                path = folder / name
-                if os.path.isfile(path) and (reason := self._source.why_left_out(path)):
-                    return os.path.relpath(path), reason
-                if os.path.isdir(path) and (reason := self._source.why_left_out(path)):
-                    return (os.path.relpath(path), reason) if any(path.glob("**/*.py")) else _NONE
-        return _NONE
-
-    def _in_artefact(self, module: str) -> bool:
-        return any((self._artefact / name).exists() for name in _module_files(module))
+        for path in (folder / name for folder in self._source.folders for name in names):
+            reason = self._source.why_left_out(path)
+            if reason and (
+                os.path.isfile(path) or (os.path.isdir(path) and any(path.rglob("*.py")))
+            ):
+                return os.path.relpath(path), reason
+        return None, None
 
     def _is_provided(self, module: str) -> bool:
         return any(f"{module}.".startswith(f"{name}.") for name in self._provided)
 
     def _probe(self, step: str, **arguments: Any) -> Any:
         """Return None if the probe ended without an answer."""
-        answer, script = (
-            self._python.with_name(f"{step}.json"),
-            Path(__file__).with_name("probe.py"),
-        )
+        answer, script = self._python.with_name(f"{step}.json"), probe.__file__
         with contextlib.suppress(subprocess.TimeoutExpired):
             subprocess.run(
                 # Isolated, so that nothing on this machine stands in for what is missing.
@@ -115,9 +115,6 @@ class Imports:
                 timeout=_PATIENCE,
             )
         return json.loads(answer.read_text()) if answer.exists() else None
-
-
-_NONE = (None, None)
 
 
 def _module_files(module: str) -> list[str]:

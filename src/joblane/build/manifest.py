@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from joblane.build.tools import BuildError, uv
 from joblane.infra.project import Project, read_toml
 
-BARE_NAME = (
+_BARE_NAME = (
     "{} asks for Joblane by its bare name. It is on no package index, so whatever answered to that "
     "name would be deployed. Run joblane init, or depend on a wheel or a git URL."
 )
@@ -72,9 +72,17 @@ class Manifest(NamedTuple):
 
     def refuse_bare_name(self, project: Project) -> None:
         lines = self.joblane_lines(project)
-        if lines and all(map(is_bare, lines)) and not self.joblane_source(project):
+        if self.joblane_source(project):
+            return
+        if lines and all(map(is_bare, lines)):
             name = self.path.name if self.kind == "requirements" else "pyproject.toml"
-            raise BuildError(BARE_NAME.format(name))
+            raise BuildError(_BARE_NAME.format(name))
+        for package in (
+            read_toml(self.path).get("package", ()) if self.path.suffix == ".lock" else ()
+        ):
+            # uv records an index as a registry, and Poetry as no source at all.
+            if package["name"] == "joblane" and "registry" in package.get("source", ["registry"]):
+                raise BuildError(_BARE_NAME.format(f"A package in {self.path.name}"))
 
 
 def workspace(root: Path) -> Path:
@@ -82,7 +90,7 @@ def workspace(root: Path) -> Path:
     if (root / "pyproject.toml").exists() and not (root / "uv.lock").exists():
         outer = (parent / "pyproject.toml" for parent in root.parents)
         if any(each.is_file() and b"workspace" in each.read_bytes() for each in outer):
-            return Path(uv("workspace", "dir", cwd=root))
+            return Path(uv("workspace", "dir", cwd=root, quiet=False))
     return root
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import Distribution
@@ -10,7 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from joblane.build.manifest import BARE_NAME, Manifest
+from joblane.build.manifest import Manifest
 from joblane.build.runtime import LambdaRuntime
 from joblane.build.tools import BuildError, poetry, uv
 from joblane.infra.project import Project
@@ -29,26 +30,37 @@ class Packages:
         self.folder = self._environment / "lib" / runtime.name / "site-packages"
         for own in self.folder.glob("_virtualenv.*"):
             own.unlink()
-        #: The dependencies that are folders on this machine.
-        self.local: list[Path] = []
+        self._unwanted: list[str] = []
+        #: The dependencies that are folders on this machine, and the files that each installed.
+        self.local: dict[Path, list[str]] = {}
 
-    def install(self, manifest: Manifest) -> None:
-        """Install what a manifest pins, and change nothing that is installed already."""
-        manifest.refuse_bare_name(self._project)
+    def install(self, main: Manifest, lists: Sequence[Manifest]) -> None:
+        """Install the project's dependencies and a function's own `lists`, which change no pin."""
+        for manifest in (main, *lists):
+            manifest.refuse_bare_name(self._project)
+        # Unless the project says where Joblane is, another package's need of it goes unmet.
+        placed = any(each.joblane_lines(self._project) for each in (main, *lists))
+        self._unwanted = [] if placed else ["joblane"]
+        if main.kind in ("uv", "poetry"):
+            self._install([main])
+            self._install(lists)
+        else:
+            self._install([main, *lists])
+
+    def _install(self, manifests: Sequence[Manifest]) -> None:
+        if not manifests:
+            return
         before = {each.name for each in self._installed()}
         try:
-            install = self._installer(manifest)
+            install = self._installer(manifests)
             install(self._aimed_at(self._runtime.nearest_glibcs[1]), [], [])
         except BuildError as error:
+            files = " and ".join(os.path.relpath(each.path) for each in manifests)
             raise BuildError(
-                f"What {manifest.path.name} asks for cannot be installed for "
-                f"{self._runtime.name} on {self._runtime.architecture}.\n{error}"
+                f"The packages of {files} cannot be installed for {self._runtime.name} on "
+                f"{self._runtime.architecture}.\n{error}"
             ) from None
-        added = [each for each in self._installed() if each.name not in before]
-        from_index = any(each.name == "joblane" and not _origin(each) for each in added)
-        if from_index and not manifest.joblane_source(self._project):
-            raise BuildError(BARE_NAME.format(f"Something in {manifest.path.name}"))
-        self._correct(install, added)
+        self._correct(install, [each for each in self._installed() if each.name not in before])
 
     def _correct(self, install: Installer, added: Sequence[Distribution]) -> None:
         """Install again what Lambda could not load, and what uv may have cached out of date."""
@@ -58,11 +70,10 @@ class Packages:
         local = {each.name: folder for each in added if (folder := _local_folder(each))}
         if not (unfit or local):
             return
-        self.local += local.values()
         again = [f"--reinstall-package={name}" for name in (*unfit, *local)]
         between = [name for name, glibc in needs.items() if oldest < glibc <= self._runtime.glibc]
         problem = (
-            f"No wheel of {', '.join(unfit)} fits {self._runtime.name} on Lambda "
+            f"No wheel of {' or '.join(unfit)} fits {self._runtime.name} on Lambda "
             f"({self._runtime.architecture}, glibc 2.{self._runtime.glibc}), and what is compiled "
             "here would not load there. Choose a version that has a manylinux wheel."
         )
@@ -70,24 +81,30 @@ class Packages:
             install([*self._aimed_at(oldest), *again], unfit, between)
         except BuildError as error:
             raise BuildError(f"{problem}\n{error}" if unfit else str(error)) from None
+        for each in self._installed():
+            if each.name in local:
+                self.local[local[each.name]] = [file.as_posix() for file in each.files or ()]
 
-    def _installer(self, manifest: Manifest) -> Installer:
-        root, pyproject = self._project.root, self._project.pyproject
-        if manifest.kind == "uv":
+    def _installer(self, manifests: Sequence[Manifest]) -> Installer:
+        if manifests[0].kind == "uv":
             return self._sync
-        if manifest.kind == "poetry":
+        if manifests[0].kind == "poetry":
             # Poetry has chosen each file by its hash, so any of its indexes may supply it.
             exact = ["--no-deps", "--index-strategy=unsafe-first-match"]
-            return partial(self._pip, [f"--requirement={self._export(manifest)}", *exact])
-        listing, declared = manifest.path, pyproject.get("project", {})
-        needs_uv = "uv" in pyproject.get("tool", {}) or manifest.joblane_source(self._project)
-        if manifest.kind == "pyproject" and not (needs_uv or declared.get("dynamic")):
-            # uv takes pip's relative `file:` URLs from a list, but not from a pyproject.toml.
-            listing = self._listing("dependencies", declared.get("dependencies", []))
+            return partial(self._pip, [f"--requirement={self._export(manifests[0])}", *exact])
         kept = [f"{each.name}=={each.version}" for each in self._installed()]
-        constraints = [self._listing("installed", kept), *root.glob("constraints.txt")]
-        options = [f"--requirement={listing}", *(f"--constraint={each}" for each in constraints)]
-        return partial(self._pip, options)
+        pins = [self._listing("installed", kept), *self._project.root.glob("constraints.txt")]
+        options = [f"--requirement={self._requirements(each)}" for each in manifests]
+        return partial(self._pip, [*options, *(f"--constraint={each}" for each in pins)])
+
+    def _requirements(self, manifest: Manifest) -> Path:
+        pyproject = self._project.pyproject
+        declared = pyproject.get("project", {})
+        needs_uv = "uv" in pyproject.get("tool", {}) or manifest.joblane_source(self._project)
+        if manifest.kind == "requirements" or needs_uv or declared.get("dynamic"):
+            return manifest.path
+        # uv takes pip's relative `file:` URLs from a list, but not from a pyproject.toml.
+        return self._listing("dependencies", declared.get("dependencies", []))
 
     def _sync(self, options: list[str], wheels: list[str], left: list[str]) -> None:
         uv(
@@ -96,14 +113,14 @@ class Packages:
             *(f"--no-build-package={name}" for name in wheels),
             *(f"--no-install-package={name}" for name in left),
             cwd=self._project.root,
-            UV_PROJECT_ENVIRONMENT=str(self._environment),
+            env={"UV_PROJECT_ENVIRONMENT": str(self._environment)},
         )
 
     def _pip(self, what: list[str], options: list[str], wheels: list[str], left: list[str]) -> None:
         uv(
             *("pip", "install", *what, *options),
             *(f"--only-binary={name}" for name in wheels),
-            f"--excludes={self._listing('left', left)}",
+            f"--excludes={self._listing('left', [*left, *self._unwanted])}",
             cwd=self._project.root,
         )
 
@@ -133,12 +150,6 @@ class Packages:
         return [Distribution.at(each) for each in sorted(self.folder.glob("*.dist-info"))]
 
 
-def _origin(package: Distribution) -> dict[str, str]:
-    """Return the URL or path that a package came from, which is empty for an index."""
-    origin: dict[str, str] = json.loads(package.read_text("direct_url.json") or "{}")
-    return origin
-
-
 def _local_folder(package: Distribution) -> Path | None:
-    origin = _origin(package)
+    origin = json.loads(package.read_text("direct_url.json") or "{}")
     return Path(url2pathname(urlsplit(origin["url"]).path)) if "dir_info" in origin else None

@@ -9,11 +9,13 @@ import ast
 import importlib
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+_NEVER_ON_LAMBDA = ("TYPE_CHECKING", "typing.TYPE_CHECKING", "__name__ == '__main__'")
 _BRANCHES = (ast.If, ast.Try, ast.TryStar, ast.With, ast.Match)
 
 
@@ -41,63 +43,88 @@ def load(artefact: Path, handlers: list[str]) -> dict[str, Any]:
     return {"failures": failures, "loaded": list(sys.modules)}
 
 
-def scan(artefact: Path, own: list[str], roots: list[str]) -> dict[str, Any]:
+def scan(artefact: Path, own: list[str], roots: list[str], follow_strings: bool) -> dict[str, Any]:
     """Read the project's own files. An import is `required` if a root always leads to it."""
-    found, broken = {}, {}
+    trees, broken, ours = {}, {}, set(own)
     for name in own:
         try:
-            tree = ast.parse((artefact / name).read_bytes(), name)
-            found[name] = [*_imports(tree, name.split("/")[:-1], True)]
+            trees[name] = ast.parse((artefact / name).read_bytes(), name)
         except (SyntaxError, ValueError, RecursionError) as error:
             broken[name] = str(error)
-    reached: set[str] = set()
-    left = [file for root in roots for file in _files(artefact, root)]
+    found = {n: [*_imports(artefact, tree, n.split("/")[:-1], True)] for n, tree in trees.items()}
+    uses: dict[str, list[str]] = {}
+    left = [file for root in roots for file in _files(root) if file in ours]
     while left:
-        if (name := left.pop()) not in reached:
-            reached.add(name)
-            left += [
-                file for module, *_ in found.get(name, ()) for file in _files(artefact, module)
-            ]
+        if (name := left.pop()) not in uses:
+            modules = [module for module, *_ in found.get(name, ())]
+            uses[name] = [file for module in modules for file in _files(module) if file in ours]
+            left += uses[name]
+            left += _named_in_strings(trees[name], ours) if follow_strings and name in trees else []
     missing = [
         {
             "by": f"{name}, line {line}",
             "module": module,
-            "reached": name in reached,
-            "required": required and name in reached,
+            "reached": name in uses,
+            "required": required and name in uses,
         }
         for name, imports in found.items()
         for module, line, required in imports
-        if not _resolves(artefact, module, found.keys() | broken.keys())
+        if not _resolves(artefact, module, ours)
     ]
-    return {"missing": missing, "broken": [broken[name] for name in sorted(reached & set(broken))]}
+    return {"missing": missing, "uses": uses, "broken": [broken[n] for n in broken if n in uses]}
 
 
-def _imports(node: ast.AST, package: list[str], required: bool) -> Iterator[tuple[str, int, bool]]:
+def _imports(
+    artefact: Path, node: ast.AST, package: list[str], required: bool
+) -> Iterator[tuple[str, int, bool]]:
     if isinstance(node, ast.Import):
         yield from ((each.name, node.lineno, required) for each in node.names)
     elif isinstance(node, ast.ImportFrom):
         base = package[: len(package) + 1 - node.level] if node.level else []
-        parts = [*base, *filter(None, [node.module])]
+        parts = [*base, *(node.module.split(".") if node.module else ())]
         if parts:
             yield ".".join(parts), node.lineno, required
-        # Each name may be a module, or only an attribute.
-        yield from ((".".join([*parts, each.name]), node.lineno, False) for each in node.names)
+        for name in (each.name for each in node.names if each.name != "*"):
+            as_module = required and _is_not_an_attribute(artefact.joinpath(*parts), name)
+            yield ".".join([*parts, name]), node.lineno, as_module
     elif not isinstance(node, ast.expr):
-        for child in node.orelse if _never_on_lambda(node) else ast.iter_child_nodes(node):  # type: ignore[attr-defined]
-            yield from _imports(child, package, required and not isinstance(node, _BRANCHES))
+        skipped = isinstance(node, ast.If) and ast.unparse(node.test) in _NEVER_ON_LAMBDA
+        for child in (
+            node.orelse if isinstance(node, ast.If) and skipped else ast.iter_child_nodes(node)
+        ):
+            yield from _imports(
+                artefact, child, package, required and not isinstance(node, _BRANCHES)
+            )
 
 
-def _never_on_lambda(node: ast.AST) -> bool:
-    tests = ("TYPE_CHECKING", "typing.TYPE_CHECKING", "__name__ == '__main__'")
-    return isinstance(node, ast.If) and ast.unparse(node.test) in tests
+def _is_not_an_attribute(package: Path, name: str) -> bool:
+    first = package / "__init__.py"
+    if not first.exists():
+        return package.is_dir() and not package.with_name(f"{package.name}.py").exists()
+    signs = (name, "import *", "__getattr__", "globals()", "modules[", "__path__")
+    text = first.read_bytes()
+    return not any(sign.encode() in text for sign in signs)
 
 
-def _files(artefact: Path, module: str) -> list[str]:
-    """Return the files that importing a module runs."""
+def _named_in_strings(tree: ast.AST, own: set[str]) -> list[str]:
+    """Return the files that a framework may import by name, as Django does settings and apps."""
+    texts = [
+        n.value for n in ast.walk(tree) if isinstance(n, ast.Constant) and type(n.value) is str
+    ]
+    named = [text for text in texts if re.fullmatch(r"\w+(\.\w+)+|\w*settings", text)]
+    apps = [text.partition(".apps.")[0] for text in texts if re.fullmatch(r"[\w.]+", text)]
+    parts = [f"{app}.{part}" for app in apps for part in ("tasks", "models")]
+    files = [file for module in named for file in _files(module)]
+    return [
+        file for file in (*files, *(f for part in parts for f in _files(part)[-2:])) if file in own
+    ]
+
+
+def _files(module: str) -> list[str]:
+    """Return the files that importing a module may run."""
     parts = module.split(".")
     stems = ["/".join(parts[: n + 1]) for n in range(len(parts))]
-    names = [stem + ending for stem in stems for ending in (".py", "/__init__.py")]
-    return [name for name in names if os.path.isfile(artefact / name)]
+    return [stem + ending for stem in stems for ending in (".py", "/__init__.py")]
 
 
 def _resolves(artefact: Path, module: str, own: set[str]) -> bool:

@@ -66,7 +66,7 @@ class LambdaRuntime(NamedTuple):
         wanted = sys.executable if ours else self.version
         try:
             arguments = ("venv", "--no-project", "--python", wanted, folder)
-            uv(*arguments, cwd=folder.parent, PYENV_VERSION=self.version)
+            uv(*arguments, cwd=folder.parent, env={"PYENV_VERSION": self.version})
         except BuildError as error:
             raise BuildError(f"The build needs {self.name} on PATH.\n{error}") from None
         return folder / "bin/python"

@@ -8,6 +8,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from joblane.build.ignored import Ignored
+from joblane.build.manifest import workspace
 from joblane.build.tools import BuildError
 
 IGNORED, EXCLUDED = "git ignores it", "[tool.joblane] exclude names it"
@@ -33,27 +34,47 @@ class Source:
         self, root: Path, include: Sequence[str], exclude: Sequence[str], output: Path
     ) -> None:
         self._root, self._output = root, output
-        self._ignored = Ignored(root)
+        self._ignored = Ignored(workspace(root))
         self._include = {each: GitIgnoreSpec.from_lines([each]) for each in include}
         self._exclude = GitIgnoreSpec.from_lines(exclude)
         self._unused = set(include)
+        #: The folders from which the project's own code is imported.
+        self.folders: list[Path] = []
+        #: The files whose names a function's own folder has taken.
+        self.hidden: dict[str, Path] = {}
         #: The files and folders that do not ship, and why.
         self.left_out: dict[Path, str] = {}
 
     def collect(self, folders: Sequence[Path]) -> dict[str, Path]:
-        """Return each file by its name in the artefact. An earlier folder wins, except in code."""
+        """Return each file by its name in the artefact. An earlier folder's wins."""
         files: dict[str, Path] = {}
+        self.folders += folders
         for folder in reversed(folders):
-            for name, path in self.files(folder).items():
-                if name in files and name.endswith(".py") and name != "__init__.py":
-                    raise BuildError(f"{path} and {files[name]} would both be {name}; rename one.")
-                files[name] = path
+            found = self.files(folder)
+            self.hidden |= {name: files[name] for name in found.keys() & files.keys()}
+            files |= found
         if self._unused:
-            self._include = {each: self._include[each] for each in self._unused}
+            every, self._include = self._include, {k: self._include[k] for k in self._unused}
             files = dict(self._walk(self._root, self._root, _OUTSIDE)) | files
+            self._include = every
+        return files
+
+    def sift(self, library: Path, installed: Sequence[str], folder: Path) -> dict[str, Path]:
+        """Remove the secrets that a local library's wheel brought. Return its other files."""
+        self.files(library)
+        self.folders += [library, library / "src"]
+        kept = {}
+        for name in installed:
+            for path in filter(Path.is_file, (library / name, library / "src" / name)):
+                if self.why_left_out(path) in (IGNORED, _SECRET):
+                    (folder / name).unlink(missing_ok=True)
+                else:
+                    kept[name] = path
+        return kept
+
+    def check_patterns(self) -> None:
         for pattern in sorted(self._unused):
             raise BuildError(f"[tool.joblane] include has {pattern!r}, which matches no file.")
-        return files
 
     def files(self, folder: Path) -> dict[str, Path]:
         if not folder.is_dir():

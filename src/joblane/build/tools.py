@@ -17,15 +17,17 @@ class BuildError(JoblaneError):
     """The project cannot be made into code that Lambda would run."""
 
 
-def uv(*arguments: str | Path, cwd: Path, **variables: str) -> str:
-    """Run uv, and return what it printed."""
+def uv(
+    *arguments: str | Path, cwd: Path, quiet: bool = True, env: dict[str, str] | None = None
+) -> str:
+    """Run uv, and return what it printed, which is nothing of its own if it is `quiet`."""
     from uv import find_uv_bin
 
     environment = {name: value for name, value in os.environ.items() if name not in _IGNORED}
     done = subprocess.run(
-        [find_uv_bin(), "--quiet", *arguments],
+        [find_uv_bin(), *["--quiet"] * quiet, *arguments],
         cwd=cwd,
-        env=environment | variables,
+        env=environment | (env or {}),
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
@@ -38,4 +40,4 @@ def uv(*arguments: str | Path, cwd: Path, **variables: str) -> str:
 def poetry(*arguments: str | Path, cwd: Path, python: str | Path) -> str:
     """Run Poetry from uv's cache, so that the builder needs none of its own."""
     command = ("tool", "run", "--python", python, *_POETRY, "--no-interaction", *arguments)
-    return uv(*command, cwd=cwd, POETRY_VIRTUALENVS_CREATE="false")
+    return uv(*command, cwd=cwd, env={"POETRY_VIRTUALENVS_CREATE": "false"})

@@ -24,7 +24,7 @@ _HEAD = f"""\
 
 FIND := PATH="$$PATH:$$(cat .joblane/{COMMANDS} 2>/dev/null || echo .venv/bin):.venv/bin"
 BUILD := export $(FIND); command -v joblane >/dev/null \\
-	|| {{ echo "The build needs the joblane command: install joblane[cli]." >&2; exit 1; }}; \\
+	|| {{ echo "The build needs the joblane command on PATH." >&2; exit 1; }}; \\
 	joblane build
 """
 

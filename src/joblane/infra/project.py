@@ -63,7 +63,10 @@ class Project:
             return importlib.import_module(name)
         except ModuleNotFoundError as error:
             if not f"{name}.".startswith(f"{error.name}."):
-                raise
+                raise ConfigurationError(
+                    f"{name} needs the module {error.name!r}, which is not installed here. Run "
+                    "joblane in the project's own environment."
+                ) from error
             raise ConfigurationError(
                 f"No module {name!r} is installed or in the project. The app is module:attr, "
                 "such as shop.jobs:router."

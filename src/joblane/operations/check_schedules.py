@@ -55,12 +55,18 @@ def _advice(spec: JobSpec, table: Timetable) -> str:
 def _check_timing(spec: JobSpec, sender: Sender, report: Report) -> None:
     tables = [table for table in spec.timetables if sender.expression in table.crons]
     zones = sorted({table.cron_timezone for table in tables or spec.timetables})
-    if str(sender.expression).startswith("cron") and sender.timezone not in zones:
+    if str(sender.expression).startswith("cron") and _plain_zone(sender.timezone) not in map(
+        _plain_zone, zones
+    ):
         problem = f"Its schedule's time zone is {sender.timezone}, so it runs at the wrong hour."
         report.add(problem, f"Set the time zone to {' or '.join(zones)}.")
     if tables and not any(table.is_exact for table in tables) and "every" not in sender.input:
         problem = f"{sender.expression} fires more often than {tables[0]}, and each tick would run."
         report.add(problem, f"Send {tick_body(spec, tables[0])}.")
+
+
+def _plain_zone(name: object) -> str:
+    return str(name).removeprefix("Etc/").replace("GMT", "UTC")
 
 
 def _check_delivery(

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.request import url2pathname
@@ -16,7 +16,10 @@ from joblane.build.manifest import Manifest, is_bare, names_joblane, read_text, 
 from joblane.build.tools import BuildError, poetry, uv
 from joblane.infra.project import Project
 from joblane.scaffold.changes import Changes, table
+from joblane.scaffold.layout import OLDEST_PYTHON, minor_versions
 from joblane.scaffold.origin import Origin
+
+_NEW_ENOUGH = f" ; python_version >= '3.{OLDEST_PYTHON}'"
 
 
 def is_portable(project: Project, manifest: Manifest) -> bool:
@@ -32,7 +35,7 @@ def is_portable(project: Project, manifest: Manifest) -> bool:
         ]
         if not places:
             return bool(source)
-        place = places[0].replace("{root:uri}", ".")
+        place = places[0].partition(" ;")[0].replace("{root:uri}", ".")
     if "file:" in place:
         place = url2pathname(re.sub(r".*file:(//)?", "", place))
     elif "://" in place or "@" in place:
@@ -46,66 +49,86 @@ def depend(
     changes: Changes, project: Project, manifest: Manifest, origin: Origin, source: str
 ) -> None:
     declared = project.pyproject.get("project")
+    # A lock covers every Python that the project allows, and Joblane has no release for older ones.
+    too_old = minor_versions(project.pyproject)[0] < OLDEST_PYTHON
     if manifest.kind == "poetry":
-        _in_poetry(changes, origin)
+        _in_poetry(changes, origin, too_old)
     elif manifest.kind == "requirements" or (manifest.kind == "pyproject" and not declared):
         _in_requirements(changes, origin, source)
-    elif "dependencies" in (declared or {}).get("dynamic", ()) or not declared:
-        changes.say(
-            f"Add {origin.location} to the dependencies, which pyproject.toml does not list."
-        )
+    elif not declared or "dependencies" in declared.get("dynamic", ()):
+        changes.say(f"Add {origin.location} to the dependencies; pyproject.toml lists none.")
         return
     else:
-        for_uv = manifest.kind == "uv" or "uv" in project.pyproject.get("tool", {})
-        _in_pyproject(changes, origin, for_uv)
+        _in_pyproject(changes, origin, _uses_uv(project, manifest), too_old)
     if manifest.path.suffix == ".lock":
         _lock(changes, manifest)
+
+
+def _uses_uv(project: Project, manifest: Manifest) -> bool:
+    backend = project.pyproject.get("build-system", {}).get("build-backend", "uv")
+    settings = project.root / ".venv/pyvenv.cfg"
+    return (
+        manifest.kind == "uv"
+        or "uv" in project.pyproject.get("tool", {})
+        or backend.startswith(("uv", "hatchling"))
+        or (settings.exists() and b"\nuv = " in settings.read_bytes())
+    )
 
 
 def _in_requirements(changes: Changes, origin: Origin, source: str) -> None:
     """A function's own list is left alone, since SAM builds it in its own way."""
     path, own = changes.root / "requirements.txt", f"{source}/requirements.txt"
     text = read_text(path) if path.exists() else ""
+    typed = "requirements.in" if (changes.root / "requirements.in").exists() else path.name
     line = f"./{origin.location}" if origin.wheel else f"joblane @ {origin.location}"
-    if origin.wheel and "--hash" in text:
-        line += f" --hash=sha256:{hashlib.sha256(origin.wheel).hexdigest()}"
     included = source != "." and (changes.root / own).exists() and own not in text
-    changes.add_lines(path.name, [*[f"-r {own}"] * included, line], drop=_is_joblane)
+    changes.add_lines(typed, [*[f"-r {own}"] * included, line], drop=_is_joblane)
+    if typed != path.name or "--hash" in text:
+        hashes = ["--generate-hashes"] * ("--hash" in text)
+        compiling = ("pip", "compile", typed, "--emit-index-url", *hashes, "-o", path.name)
+        _pin(changes, path.name, lambda: uv(*compiling, cwd=changes.root))
 
 
-def _in_pyproject(changes: Changes, origin: Origin, for_uv: bool) -> None:
+def _in_pyproject(changes: Changes, origin: Origin, for_uv: bool, too_old: bool) -> None:
+    """No form of relative path suits every tool, so each build backend gets its own."""
     with changes.pyproject(f"it depends on Joblane at {origin.location}") as document:
-        place = f" @ {origin.location}"
-        if origin.wheel and "{root:uri}" in str(document["project"]):
+        hatch = document.get("build-system", {}).get("build-backend") == "hatchling.build"
+        if not origin.wheel:
+            place = f" @ {origin.location}"
+        elif hatch:
             place = f" @ {{root:uri}}/{origin.location}"
-        elif origin.wheel:
-            # A project's metadata has no form of relative path that both uv and pip accept.
-            place = "" if for_uv else f" @ file:{origin.location}"
+        else:
+            place = f"=={origin.version}" if for_uv else f" @ file:{origin.location}"
+        place += _NEW_ENOUGH * too_old
+        if for_uv and "joblane[cli]" not in tomlkit.dumps(document):
+            table(document, "dependency-groups").setdefault("dev", []).append("joblane[cli]")
         _point(document, place)
-        sources = document.get("tool", {}).get("uv", {}).get("sources", {})
-        sources.pop("joblane", None)
+        if hatch:
+            table(document, "tool", "hatch", "metadata")["allow-direct-references"] = True
+        document.get("tool", {}).get("uv", {}).get("sources", {}).pop("joblane", None)
         if for_uv and origin.wheel:
             table(document, "tool", "uv", "sources")["joblane"] = _inline(path=origin.location)
-        if for_uv and "joblane[cli]" not in tomlkit.dumps(document):
-            table(document, "dependency-groups").setdefault("dev", []).append(
-                f"joblane[cli]{place}"
-            )
 
 
-def _in_poetry(changes: Changes, origin: Origin) -> None:
+def _in_poetry(changes: Changes, origin: Origin, too_old: bool) -> None:
+    source = _poetry_source(origin) | ({"python": f">=3.{OLDEST_PYTHON}"} if too_old else {})
     with changes.pyproject(f"it depends on Joblane at {origin.location}") as document:
         if "dependencies" in document.get("project", {}):
-            _point(document, "")
+            place = f"=={origin.version}" if origin.wheel else f" @ {origin.location}"
+            _point(document, place + _NEW_ENOUGH * too_old)
         own = table(document, "tool", "poetry")
         groups = [each.get("dependencies", {}) for each in own.get("group", {}).values()]
-        main = table(own, "dependencies")
-        for entries in (main, *(each for each in groups if "joblane" in each)):
+        for entries in (
+            table(own, "dependencies"),
+            *(each for each in groups if "joblane" in each),
+        ):
             old = entries.get("joblane")
             extras = {"extras": old["extras"]} if isinstance(old, dict) and "extras" in old else {}
-            entries["joblane"] = _inline(**_poetry_source(origin), **extras)
+            entries["joblane"] = _inline(**source, **extras)
         if not re.search(r"joblane.*\bcli\b", tomlkit.dumps(document)):
-            developing = table(own, "group", "dev", "dependencies")
-            developing["joblane"] = _inline(**_poetry_source(origin), extras=["cli"])
+            table(own, "group", "dev", "dependencies")["joblane"] = _inline(
+                **source, extras=["cli"]
+            )
 
 
 def _poetry_source(origin: Origin) -> dict[str, str]:
@@ -122,23 +145,33 @@ def _point(document: Any, place: str) -> None:
     main = document["project"].setdefault("dependencies", [])
     if not any(map(names_joblane, main)):
         main.append("joblane")
-    optional = document["project"].get("optional-dependencies", {})
-    for listing in (main, *optional.values(), *document.get("dependency-groups", {}).values()):
-        for index, entry in enumerate(listing):
-            if isinstance(entry, str) and names_joblane(entry):
-                listing[index] = f"joblane{'[cli]' * ('[cli]' in entry)}{place}"
+    optional = document["project"].get("optional-dependencies", {}).values()
+    groups = document.get("dependency-groups", {}).values()
+    # Only hatchling knows {root:uri}, and it does not read the groups.
+    pinned = re.sub(r" @ \{root:uri\}.*/joblane-([^-]+)\S*", r"==\1", place)
+    for listings, text in (([main, *optional], place), (groups, pinned)):
+        for listing in listings:
+            for index, entry in enumerate(listing):
+                if isinstance(entry, str) and names_joblane(entry):
+                    listing[index] = f"joblane{'[cli]' * ('[cli]' in entry)}{text}"
 
 
 def _lock(changes: Changes, manifest: Manifest) -> None:
-    try:
+    def lock() -> str:
         if manifest.kind == "uv":
-            uv("lock", "--upgrade-package=joblane", cwd=changes.root)
-        else:
-            for command in (["lock"], ["update", "--lock", "joblane"]):
-                poetry(*command, cwd=changes.root, python=sys.executable)
-        changes.say(f"Changed {manifest.path.name}: it pins Joblane and what Joblane needs")
+            return uv("lock", cwd=changes.root)
+        return poetry("lock", cwd=changes.root, python=sys.executable)
+
+    _pin(changes, manifest.path.name, lock)
+
+
+def _pin(changes: Changes, name: str, run: Callable[[], str]) -> None:
+    try:
+        run()
     except BuildError as error:
-        changes.say(f"{manifest.path.name} is out of date; run {manifest.kind} lock.\n{error}")
+        changes.say(f"{name} could not be brought up to date; do that before you build.\n{error}")
+    else:
+        changes.say(f"Changed {name}: it pins Joblane and what Joblane needs")
 
 
 def _is_joblane(line: str) -> bool:

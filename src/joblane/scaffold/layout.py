@@ -8,9 +8,11 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from joblane.build.manifest import poetry_table
 from joblane.infra import bundle
 from joblane.infra.draft import Draft
 
+OLDEST_PYTHON = 11
 _TAKEN = {*sys.stdlib_module_names, *keyword.kwlist, "joblane", "test", "tests"}
 
 
@@ -34,9 +36,11 @@ def package_name(text: str) -> str:
     return "_".join(words)
 
 
-def find_layout(root: Path, name: str, template: Draft | None, module: str | None) -> Layout:
+def find_layout(
+    root: Path, pyproject: dict[str, Any], name: str, template: Draft | None, module: str | None
+) -> Layout:
     """`module` is the user's own, if they have a router already."""
-    runtime = _tested_runtime(root)
+    runtime = _tested_runtime(root, pyproject)
     for function in _python_functions(root, template):
         source = Path(function["CodeUri"]).as_posix()
         own = function["Runtime"] if bundle.is_supported(function["Runtime"]) else runtime
@@ -47,7 +51,8 @@ def find_layout(root: Path, name: str, template: Draft | None, module: str | Non
         if (root / layout.file).exists():
             return layout
     if module:
-        return Layout(".", module, runtime)
+        in_src = any((root / "src").glob(f"{module.partition('.')[0]}*"))
+        return Layout("src" if in_src else ".", module, runtime)
     for source in ("src", "."):
         found = [each.parent.name for each in (root / source).glob("*/__init__.py")]
         packages = [each for each in found if each not in _TAKEN]
@@ -59,12 +64,24 @@ def find_layout(root: Path, name: str, template: Draft | None, module: str | Non
     return Layout("src", f"{name}.jobs", runtime)
 
 
-def _tested_runtime(root: Path) -> str:
-    """Return the Python that the project asks for, or else the one that is running."""
+def minor_versions(pyproject: dict[str, Any]) -> tuple[int, int]:
+    """Return the oldest and newest Python 3 that a project allows."""
+    asked = pyproject.get("project", {}).get("requires-python")
+    text = str(asked or poetry_table(pyproject).get("python", "")).replace(" ", "")
+    oldest = re.search(r"(?<![<\d])(?<!<=)(?<!!=)3\.(\d+)", text)
+    least = int(oldest[1]) if oldest else OLDEST_PYTHON
+    if below := re.search(r"<(=?)3\.(\d+)", text):
+        return least, int(below[2]) - (not below[1])
+    return least, least if re.match(r"(~|==|)3\.\d|~=3\.\d+\.", text) else 99
+
+
+def _tested_runtime(root: Path, pyproject: dict[str, Any]) -> str:
+    """Return the Python that the project asks for, or else the nearest to the one that runs."""
     path = root / ".python-version"
-    asked = re.search(r"3\.\d+", path.read_text("utf-8-sig")) if path.exists() else None
-    usable = asked and bundle.is_supported(f"python{asked[0]}")
-    return f"python{asked[0]}" if asked and usable else f"python3.{sys.version_info.minor}"
+    asked = re.search(r"3\.(\d+)", path.read_text("utf-8-sig")) if path.exists() else None
+    least, most = minor_versions(pyproject)
+    minor = min(int(asked[1]) if asked else sys.version_info.minor, most)
+    return f"python3.{max(minor, least, OLDEST_PYTHON)}"
 
 
 def _python_functions(root: Path, template: Draft | None) -> list[dict[str, Any]]:

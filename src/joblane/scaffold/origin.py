@@ -6,6 +6,7 @@ import base64
 import hashlib
 import io
 import json
+import re
 import tempfile
 import zipfile
 from importlib import metadata
@@ -22,10 +23,11 @@ _WHEEL = "Wheel-Version: 1.0\nGenerator: joblane\nRoot-Is-Purelib: true\nTag: py
 
 
 class Origin(NamedTuple):
-    """A URL that others can reach, or else the path in the project for a `wheel`."""
+    """A URL that others can reach, or else the path in the project for a `wheel` of a `version`."""
 
     location: str
     wheel: bytes | None = None
+    version: str = ""
 
 
 def find_origin(given: str | None) -> Origin:
@@ -34,17 +36,23 @@ def find_origin(given: str | None) -> Origin:
     if url and "://" in url and not url.startswith(("file:", "git+file:")):
         return Origin(url)
     if not given:
-        return _pack_installed()
+        # The wheel or folder that it came from may be gone, or have changed since.
+        package = Path(__file__).parents[1]
+        paths = [*package.rglob("*.py"), package / "py.typed"]
+        files = {path.relative_to(package.parent).as_posix(): path.read_bytes() for path in paths}
+        return _pack(metadata.distribution("joblane"), files)
     if given.startswith("git+file:"):
         return Origin(given)
     path = Path(url2pathname(urlsplit(given).path) if given.startswith("file:") else given)
-    if not (path.is_dir() or (path.is_file() and path.suffix == ".whl")):
-        raise ConfigurationError(f"--from takes a wheel, a folder or a URL, and {given!r} is none.")
     with tempfile.TemporaryDirectory() as scratch:
         if path.is_dir():
             uv("build", "--wheel", "--out-dir", scratch, cwd=path)
             [path] = Path(scratch).glob("*.whl")
-        return Origin(f"{bundle.FOLDER}/{path.name}", path.read_bytes())
+        if not (path.name.startswith("joblane-") and zipfile.is_zipfile(path)):
+            raise ConfigurationError(f"--from takes Joblane's wheel, folder or URL, not {given!r}.")
+        with zipfile.ZipFile(path) as wheel:
+            files = {n: wheel.read(n) for n in wheel.namelist() if n.startswith("joblane/")}
+        return _pack(next(iter(metadata.distributions(path=[str(path)]))), files)
 
 
 def _installed_from() -> str | None:
@@ -54,14 +62,14 @@ def _installed_from() -> str | None:
     return f"{url}#subdirectory={source['subdirectory']}" if "subdirectory" in source else url
 
 
-def _pack_installed() -> Origin:
-    """The wheel or folder that it came from may be gone, or have changed since."""
-    installed, package = metadata.distribution("joblane"), Path(__file__).parents[1]
-    paths = sorted([*package.rglob("*.py"), package / "py.typed"])
-    files = {path.relative_to(package.parent).as_posix(): path.read_bytes() for path in paths}
-    info = f"joblane-{installed.version}.dist-info"
-    for name in ("METADATA", "entry_points.txt"):
-        files[f"{info}/{name}"] = (installed.read_text(name) or "").encode()
+def _pack(described: metadata.Distribution, code: dict[str, bytes]) -> Origin:
+    """The version gets a local part. No public index takes one, so none can answer to the pin."""
+    files = dict(sorted(code.items()))
+    local = hashlib.sha256(b"".join(files.values())).hexdigest()[:8]
+    version = f"{described.version.partition('+')[0]}+c{local}"
+    info, text = f"joblane-{version}.dist-info", described.read_text("METADATA") or ""
+    files[f"{info}/METADATA"] = re.sub(r"(?m)^Version: .*", f"Version: {version}", text).encode()
+    files[f"{info}/entry_points.txt"] = (described.read_text("entry_points.txt") or "").encode()
     files[f"{info}/WHEEL"] = _WHEEL.encode()
     record = [f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in files.items()]
     files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
@@ -71,8 +79,7 @@ def _pack_installed() -> Origin:
             entry = zipfile.ZipInfo(name)  # With no date, so that the same code packs the same.
             entry.external_attr = 0o100644 << 16
             archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
-    name = f"joblane-{installed.version}-py3-none-any.whl"
-    return Origin(f"{bundle.FOLDER}/{name}", wheel.getvalue())
+    return Origin(f"{bundle.FOLDER}/joblane-{version}-py3-none-any.whl", wheel.getvalue(), version)
 
 
 def _digest(data: bytes) -> str:

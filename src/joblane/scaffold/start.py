@@ -28,7 +28,7 @@ def start(root: Path, given: str | None, app: str | None, say: Callable[[str], N
     declared = found.get("tool", {}).get("poetry", {}) | found.get("project", {})
     name = package_name(declared.get("name") or root.name)
     path, template = _own_template(root)
-    layout = find_layout(root, name, template, app and app.partition(":")[0])
+    layout = find_layout(root, found, name, template, app and app.partition(":")[0])
     origin = find_origin(given)
     is_new = not (found or app or template or (root / "requirements.txt").exists())
     if is_new and layout.module == f"{name}.jobs":
@@ -38,10 +38,14 @@ def start(root: Path, given: str | None, app: str | None, say: Callable[[str], N
     project = Project(None if "joblane" in found.get("tool", {}) else app, start=root)
     manifest = Manifest.of(project, root / layout.source)
     needed = given or not dependency.is_portable(project, manifest)
-    if origin.wheel and (needed or not found):
-        changes.create(origin.location, origin.wheel, replace=bool(needed))
-    if needed:
+    if origin.wheel and (needed or is_new):
+        changes.create(origin.location, origin.wheel)
+    if needed and not (is_new and "project" in project.pyproject):
         dependency.depend(changes, project, manifest, origin, layout.source)
+        for old in (root / bundle.FOLDER).glob("joblane-*.whl"):
+            if old != root / origin.location:
+                old.unlink()
+                say(f"Removed {bundle.FOLDER}/{old.name}")
     if not any(root.glob("samconfig.*")):
         changes.create("samconfig.toml", files.SAMCONFIG.format(stack=name.replace("_", "-")))
     _add_ignored(changes)
