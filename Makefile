@@ -37,7 +37,7 @@ $(BIN)/uv:
 	$(BIN)/pip install -q -c constraints.txt uv
 
 $(VENV)/cli: $(BIN)/uv pyproject.toml constraints.txt
-	$(BIN)/uv pip install -q -p $(VENV) -c constraints.txt -e '.[cli]'
+	$(BIN)/uv pip install -q --compile-bytecode -p $(VENV) -c constraints.txt -e '.[cli]'
 	@touch $@
 
 $(VENV)/dev: $(VENV)/cli

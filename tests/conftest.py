@@ -1,3 +1,4 @@
+import compileall
 import os
 
 import pytest
@@ -7,9 +8,11 @@ from joblane import Queue, Router
 from joblane.testing import Sandbox
 
 from support.cloud import cloud  # noqa: F401
-from support.emulators import LOOPBACK
+from support.emulators import LOOPBACK, ROOT
 from support.projects import project  # noqa: F401
 
+# The many processes that tests start write no bytecode, and would each compile the commands.
+compileall.compile_dir(ROOT / "src/joblane", quiet=1)
 settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -100,9 +100,26 @@ def changed(changes):
     return resources
 
 
-@pytest.mark.parametrize("handler", ["app.handler", "app.wrapped"])
-def test_a_sound_template_has_no_findings(findings, handler):
-    assert findings(changed({"Function.Handler": handler})) == []
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"Timer.ScheduleExpression": "rate(60 minutes)"},
+        {
+            "Timer.ScheduleExpression": "cron(0 0/1 ? * * *)",
+            "Timer.ScheduleExpressionTimezone": "Etc/UTC",
+        },
+        {"Mapping.FunctionResponseTypes": {"Fn::If": ["A", *2 * [["ReportBatchItemFailures"]]]}},
+    ],
+    ids=range(4),
+)
+def test_a_sound_template_has_no_findings(findings, changes):
+    assert findings(changed(changes)) == []
+
+
+def test_a_handler_that_may_wrap_the_routers_is_unchecked(findings):
+    [finding] = findings(changed({"Function.Handler": "app.wrapped"}))
+    assert finding.level == "unchecked"
 
 
 @pytest.mark.parametrize(
@@ -121,6 +138,12 @@ def test_a_sound_template_has_no_findings(findings, handler):
         ("Function.Handler", "index.handler", "Set Handler to app.handler"),
         ("Function.Handler", "web.handler", "Set Handler to app.handler"),
         ("Function.Handler", "app.tidy", "Set Handler to app.handler"),
+        ("Function.Handler", "app.Router", "Set Handler to app.handler"),
+        ("Function.Runtime", None, "python3.11 or later"),
+        ("Work.RedrivePolicy.deadLetterTargetArn", arn("Work"), "names another queue"),
+        ("Timer.ScheduleExpression", "cron(0 0 1 1 ? *)", "Add a schedule"),
+        ("Timer.Target.Input", TICK[:-1], "Send {"),
+        ("Timer.Target.Input", TICK.replace("{", '{"data": {"days": 3}, '), "Send {"),
         ("Table.KeySchema", KEYS[:1], "sort key sk"),
         ("Function.Environment.Variables.JOBLANE_DEAD_DEFAULT", {"Ref": "Work"}, "dead-letter"),
         ("Function.ReservedConcurrentExecutions", 5, "MaximumConcurrency"),

@@ -76,3 +76,38 @@ def test_a_global_runtime_for_another_language_is_not_the_jobs(app):
     app.write("pyproject.toml", '[tool.joblane]\napp = "app:router"\nruntime = "python3.12"')
     app.write("infra/a.yaml", "Globals: {Function: {Runtime: nodejs22.x}}")
     assert app.template()["Resources"]["DefaultFunction"]["Properties"]["Runtime"] == "python3.12"
+
+
+def test_a_resource_named_stage_keeps_its_id_until_a_schedule_needs_the_parameter(app):
+    app.write("infra/a.yaml", "Resources: {Stage: {Type: 'AWS::ApiGatewayV2::Stage'}}")
+    assert "Stage" not in app.template()["Parameters"]
+    app.app("router.job('A', schedule=Schedule(every=60, stages=['prod']))(lambda: 0)")
+    assert "both named 'Stage'" in app.cli("synth", code=1).stderr
+
+
+def test_a_parameter_of_the_users_gains_no_default(app):
+    app.write("infra/a.yaml", "Parameters: {AlarmEmail: {Type: String}}")
+    assert app.template()["Parameters"]["AlarmEmail"] == {"Type": "String"}
+
+
+def test_a_timeout_that_lambda_would_refuse_is_an_error(app):
+    app.write("infra/a.yaml", "Resources: {DefaultFunction: {Properties: {Timeout: 900}}}")
+    assert "Set Queue(timeout=)" in app.cli("synth", code=1).stderr
+
+
+def test_alarms_follow_a_functions_own_namespace_and_log_group(app):
+    app.app("router.job('Job')(lambda: 0)")
+    app.write(
+        "infra/a.yaml",
+        """
+        Resources:
+          All: {Type: "AWS::Logs::LogGroup"}
+          DefaultFunction:
+            Properties:
+              Environment: {Variables: {POWERTOOLS_METRICS_NAMESPACE: Shop}}
+              LoggingConfig: {LogGroup: !Ref All}
+        """,
+    )
+    resources = app.template()["Resources"]
+    assert resources["JobFailingAlarm"]["Properties"]["Namespace"] == "Shop"
+    assert resources["DefaultLoadFailures"]["Properties"]["LogGroupName"] == {"Ref": "All"}

@@ -103,3 +103,27 @@ def test_a_producer_in_another_language_keeps_its_own_build(project):
     project.app("")
     project.write("infra/app.yaml", API % "nodejs22.x")
     assert project.template()["Resources"]["Api"]["Metadata"] == {"Joblane": "producer"}
+
+
+def test_a_producers_conditional_variables_are_kept(project):
+    project.app("")
+    variables = "Environment: {Variables: !If [Prod, {DB: prod}, !Ref 'AWS::NoValue']}"
+    project.write("infra/app.yaml", API % f"python3.12, {variables}")
+    api = project.template()["Resources"]["Api"]["Properties"]
+    _, first, second = api["Environment"]["Variables"]["Fn::If"]
+    assert "JOBLANE_TABLE" in second
+    assert first == second | {"DB": "prod"}
+
+
+def test_a_key_may_name_a_producers_role(project):
+    project.app("", "Router([Queue('default', kms_key='Key')])")
+    policy = {"Statement": [{"Effect": "Allow", "Principal": {"AWS": arn("Role")}}]}
+    project.write("infra/app.yaml", API % "python3.12, Role: !GetAtt Role.Arn")
+    own = {
+        "Role": {"Type": "AWS::IAM::Role"},
+        "Key": {"Type": "AWS::KMS::Key", "Properties": {"KeyPolicy": policy}},
+    }
+    project.write("infra/key.yaml", str({"Resources": own}))
+    assert project.template()["Resources"]["ProducerPolicy"]["Properties"]["Roles"] == [
+        {"Ref": "Role"}
+    ]

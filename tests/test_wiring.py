@@ -115,3 +115,28 @@ def test_a_conditional_policy_stays_conditional(project):
 def test_synth_says_what_an_adopted_queue_needs(project):
     project.app("", 'Router([Queue("old", arn="arn:aws:sqs:eu-west-1:123456789012:old")])')
     assert "fails unless its visibility timeout is at least 60 s" in project.cli("synth").stderr
+
+
+def test_a_policy_that_makes_a_circle_with_a_bucket_is_refused(project):
+    circular = own_policy(["DefaultQueue"]).replace("'111122223333'", str(arn("Files")))
+    bind(project, default='S3("Files")').write("infra/own.yaml", circular)
+    assert "would wait for each other" in project.cli("synth", code=1).stderr
+
+
+def test_a_buckets_conditional_notifications_are_kept(project):
+    theirs = {"TopicConfigurations": [{"Event": "s3:ObjectRemoved:*", "Topic": "arn:topic"}]}
+    own = {"NotificationConfiguration": {"Fn::If": ["Prod", theirs, {"Ref": "AWS::NoValue"}]}}
+    bind(project, default='S3("Files")').write(
+        "infra/z.yaml", str({"Resources": {"Files": {"Properties": own}}})
+    )
+    found = project.template()["Resources"]["Files"]["Properties"]["NotificationConfiguration"]
+    _, first, second = found["Fn::If"]
+    assert list(second) == ["QueueConfigurations"]
+    assert first == theirs | second
+
+
+def test_a_rule_waits_for_a_bus_of_the_stack(project):
+    bus = "Resources: {Bus: {Type: 'AWS::Events::EventBus', Properties: {Name: orders}}}"
+    bind(project, default='EventBridge("a", bus="orders")').write("infra/bus.yaml", bus)
+    rule = project.template()["Resources"]["DefaultTrigger"]["Properties"]
+    assert rule["EventBusName"] == {"Ref": "Bus"}

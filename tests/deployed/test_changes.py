@@ -134,6 +134,14 @@ def test_a_job_name_that_is_still_needed_cannot_go_unless_it_is_an_alias(stack):
     assert about_job() == []
 
 
+def test_variables_in_place_of_a_stack_find_the_same(stack):
+    declare(stack.project, mail='"Post"')
+    outputs = stack.client("cloudformation").describe_stacks(StackName=stack.name)["Stacks"][0]
+    named = {o["Description"]: o["OutputValue"] for o in outputs["Outputs"] if o.get("Description")}
+    said = stack.project.cli("check", code=1, JOBLANE_STACK="", **named).stdout
+    assert "1 dead letter and 1 long delay" in said
+
+
 def test_a_queue_that_is_still_needed_cannot_go(stack):
     declare(stack.project, 'Queue("post")')
     [error] = errors(stack)

@@ -1,6 +1,5 @@
 """Projects unlike the example, from `joblane init` to a job that has run on the stack."""
 
-import json
 import shutil
 import sys
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.accounts import Account
-from support.emulators import ministack, sam
+from support.emulators import eventually, ministack, sam
 from support.projects import Project
 from support.stacks import lint
 
@@ -169,16 +168,16 @@ def test_an_existing_sam_projects_function_enqueues_jobs_in_the_same_stack(site,
         from jobs import greet
 
         def handler(event, context):
-            return greet.options(track=True).enqueue(name=idna.__version__).id
+            return greet.options(channel="api").enqueue(name=idna.__version__).id
         """,
     )
     site.cli("synth")
     lint(site.root)
     deploy_from_a_clone(site, account, "own")
     assert before.items() < outputs().items()
-    id = json.load(account.client("lambda").invoke(FunctionName=before["Api"])["Payload"])
-    ask = f"from jobs import router; print(router.handle({id!r}).result(60))"
-    assert site.python("-c", ask, PYTHONPATH="api").stdout.strip() == "Hello, 3.10!"
+    assert "FunctionError" not in account.client("lambda").invoke(FunctionName=before["Api"])
+    ask = "from jobs import router; print([*router.channel('api').results(timeout=2)])"
+    eventually(lambda: "Hello, 3.10!" in site.python("-c", ask, PYTHONPATH="api").stdout)
 
 
 def test_a_failed_first_deploy_leaves_nothing(site):

@@ -33,8 +33,11 @@ def drain(project: Project, name: str, to: str | None, as_json: bool) -> None:
     runtime = project.router.runtime
     if not (isinstance(backend := runtime.backend, AwsBackend) and backend.settings.stack):
         raise click.UsageError("Only a stack retains queues; name one with --stack.")
-    stack, otherwise = LiveStack(backend), runtime.registry.queue(to) if to else None
-    retained = {each.name: each for each in stack.retained(runtime.registry)}
+    stack, otherwise = (
+        LiveStack(backend, runtime.registry),
+        runtime.registry.queue(to) if to else None,
+    )
+    retained = {each.name: each for each in stack.retained()}
     if not (source := retained.get(name.rpartition("/")[2])):
         hint = suggest(name, retained)
         raise click.ClickException(clean(f"No queue named {name!r} has left the stack. {hint}"))
@@ -42,8 +45,8 @@ def drain(project: Project, name: str, to: str | None, as_json: bool) -> None:
     if as_json:
         print_json(done._asdict())
     else:
-        click.echo(f"Moved {done.moved:,} messages and {done.delays:,} long delays.")
+        click.echo(f"Moved messages: {done.moved:,}. Moved long delays: {done.delays:,}.")
     if done.left:
         why = "They are hidden for now, or name no known job. Try again later, or with --to."
-        click.echo(f"Partial: {done.left:,} are left. {why}", err=True)
+        click.echo(f"Partial: {done.left:,} left. {why}", err=True)
         raise SystemExit(PARTIAL)

@@ -19,7 +19,7 @@ Alarm = dict[str, Any]
 _LONGEST_ALARM = 7 * DAY
 _SOME_JANUARY = 1_704_067_200  # Fixed, so that the template is the same on every day.
 _LOAD_FAILURES = {"Namespace": sub("Joblane/${AWS::StackName}"), "MetricName": "LoadFailures"}
-# A replaced process is one bad minute. A stuck batch comes again after its visibility timeout.
+# A replaced process is one bad minute.
 _TWO_MINUTES_IN_TEN = {"EvaluationPeriods": 10, "DatapointsToAlarm": 2}
 _FAILURES_ALLOWED = 4
 _FAILING = (
@@ -63,7 +63,9 @@ def function_errors(queue: Queue) -> Alarm:
     )
     # Each invocation counts as 0 or 1 errors, so the average is the share that failed.
     share = _of_function(queue, "Errors") | {"Statistic": "Average", "Period": MINUTE}
-    return _alarm(text, 0.9) | share | _TWO_MINUTES_IN_TEN
+    # On a quiet queue, the second failure is a visibility timeout after the first.
+    window = {"EvaluationPeriods": max(10, math.ceil(queue.visibility / MINUTE) + 4)}
+    return _alarm(text, 0.9) | share | _TWO_MINUTES_IN_TEN | window
 
 
 def throttles(queue: Queue) -> Alarm:
@@ -83,7 +85,7 @@ def load_failures() -> Alarm:
     return _alarm(text) | _LOAD_FAILURES | {"Statistic": "Sum", "Period": 5 * MINUTE}
 
 
-def load_failure_filter(queue: Queue, log_format: object) -> dict[str, Any]:
+def load_failure_filter(log_group: Any, log_format: object) -> dict[str, Any]:
     """Count failed loads from the log, since Lambda's metrics cannot tell one from a crash."""
     failed = '($.record.status = "error" || $.record.status = "failure")'
     as_json = f'{{ $.type = "platform.initReport" && {failed} }}'
@@ -93,7 +95,7 @@ def load_failure_filter(queue: Queue, log_format: object) -> dict[str, Any]:
         "MetricValue": "1",
     }
     return {
-        "LogGroupName": ref(names.of(queue, "Logs")),
+        "LogGroupName": log_group,
         "FilterPattern": as_json if log_format == "JSON" else 'INIT_REPORT "Status: error"',
         "MetricTransformations": [counted],
     }

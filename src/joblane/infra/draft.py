@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from joblane.declarations.errors import DeclarationError
+from joblane.infra.documents import is_intrinsic
 
 #: Outlives the stack, unless the deploy that made it fails.
 KEPT = {"DeletionPolicy": "RetainExceptOnCreate", "UpdateReplacePolicy": "Retain"}
@@ -68,6 +70,46 @@ def referent(value: Any) -> str | None:
         case {"Fn::Sub": str(text)} if text.startswith("${") and text.find("}") == len(text) - 1:
             return text[2:-1].partition(".")[0]
     return None
+
+
+def references(value: Any) -> Iterator[str]:
+    """Yield the logical ids that a value refers to, at any depth."""
+    if name := referent(value):
+        yield name
+    elif isinstance(value, dict) and "Fn::ImportValue" not in value:
+        text, *own = listed(value.get("Fn::Sub", ""))
+        found = re.findall(r"\$\{(\w+)[.}]", str(text))
+        yield from (name for name in found if not (own and name in own[0]))
+        yield from references([*value.values()])
+    elif isinstance(value, list):
+        yield from (name for each in value for name in references(each))
+
+
+def branches(value: Any) -> Iterator[Any]:
+    """Yield what a value may come to under its conditions, apart from nothing."""
+    match value:
+        case {"Fn::If": [_, first, second]}:
+            yield from (*branches(first), *branches(second))
+        case {"Ref": "AWS::NoValue"} | None:
+            pass
+        case _:
+            yield value
+
+
+def grown(old: Any, added: Any, what: str) -> Any:
+    """Return a mapping or a list with more in it, under each of its conditions."""
+    match old:
+        case {"Fn::If": [condition, first, second]}:
+            return {"Fn::If": [condition, grown(first, added, what), grown(second, added, what)]}
+        case {"Ref": "AWS::NoValue"} | None:
+            return added
+    if is_intrinsic(added) or not isinstance(added, dict | list):
+        return old
+    if isinstance(added, list):
+        return listed(old) + [each for each in added if each not in listed(old)]
+    if is_intrinsic(old):
+        raise DeclarationError(f"Joblane must add to {what}, so write that as a mapping or an If.")
+    return {**old, **{key: grown(old.get(key), each, what) for key, each in added.items()}}
 
 
 def listed(value: Any) -> list[Any]:

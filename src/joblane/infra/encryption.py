@@ -8,7 +8,7 @@ from typing import Any
 from joblane.declarations.errors import DeclarationError, suggest
 from joblane.declarations.queue import Queue
 from joblane.infra import names, policies
-from joblane.infra.draft import KEPT, Draft, extend, listed, referent
+from joblane.infra.draft import KEPT, Draft, branches, extend, listed, referent
 from joblane.infra.names import arn, sub
 from joblane.infra.policies import Statement
 
@@ -39,7 +39,8 @@ def grant_keys(draft: Draft, generated: Sequence[str], queues: Sequence[Queue]) 
     for name in generated:
         for service, key, senders in _keys(draft, name):
             used += [(service, key)] * (service in ("sqs", "dynamodb", "scheduler"))
-            _admit(draft, name, key, senders)
+            for each in branches(key):
+                _admit(draft, name, each, senders)
     statements = _statements(draft, [(by, key) for by, key in used if not _is_aws_managed(key)])
     for name in generated if statements else ():
         own = draft.properties(name)

@@ -8,10 +8,10 @@ from typing import Any
 from joblane.declarations.errors import DeclarationError
 from joblane.declarations.queue import Queue
 from joblane.infra import alarms, bundle, limits, names, policies
-from joblane.infra.draft import Draft, extend, referent, variables_of
+from joblane.infra.draft import Draft, extend, grown, referent, variables_of
 from joblane.infra.names import ref
-from joblane.infra.overlays import merge
 
+_FOR_PRODUCERS = ("ProducerPolicy", "HandOffPolicy")
 _FUNCTIONS = ("Serverless::Function", "Lambda::Function")
 
 
@@ -22,9 +22,15 @@ def follow_settings(draft: Draft, queue: Queue) -> None:
     if "AutoPublishAlias" in function and mapping["FunctionName"] == ref(name):
         mapping["FunctionName"] = ref(f"{name}.Alias")
     shared = (draft.document.get("Globals", {}).get("Function") or {}).get("LoggingConfig") or {}
-    log_format = (shared | function["LoggingConfig"]).get("LogFormat")
-    counting = draft.properties(names.of(queue, "LoadFailures"))
-    counting["FilterPattern"] = alarms.load_failure_filter(queue, log_format)["FilterPattern"]
+    logging, counter = shared | function["LoggingConfig"], names.of(queue, "LoadFailures")
+    if draft.kind(referent(logging.get("LogGroup"))) == "Logs::LogGroup":
+        counting = alarms.load_failure_filter(logging["LogGroup"], logging.get("LogFormat"))
+        draft.properties(counter).update(counting)
+    else:
+        draft.notes.append(
+            f"{name}'s log group is not in this template, so LoadFailureAlarm does not watch it. "
+            f"If that group exists, set it as the LogGroupName of {counter}."
+        )
 
 
 def share_boundary(draft: Draft, generated: Sequence[str]) -> None:
@@ -39,9 +45,8 @@ def share_boundary(draft: Draft, generated: Sequence[str]) -> None:
         draft.properties(name).setdefault("PermissionsBoundary", boundary)
 
 
-def add_producers(draft: Draft, variables: dict[str, Any]) -> list[str]:
-    """Give the functions that are marked `Joblane: producer` what they need, and return them."""
-    marked = []
+def add_producers(draft: Draft, variables: dict[str, Any], queues: Sequence[Queue]) -> None:
+    """Give the functions that are marked `Joblane: producer` what they need."""
     for name, resource in draft.resources.items():
         metadata = resource.get("Metadata") if draft.kind(name) else None
         marks = [v for k, v in (metadata or {}).items() if str(k).lower() == "joblane"]
@@ -49,37 +54,45 @@ def add_producers(draft: Draft, variables: dict[str, Any]) -> list[str]:
             continue
         if str(marks[0]).lower() != "producer" or draft.kind(name) not in _FUNCTIONS:
             raise DeclarationError(f"{name}: only a function is marked, with Joblane: producer.")
-        marked.append(name)
         given = variables_of(draft.function(name))
         added = {key: value for key, value in variables.items() if key not in given}
-        merge(resource, {"Properties": {"Environment": {"Variables": added}}})
+        if not limits.variables_fit(given | added):
+            added = _through_stack(added, queues)
+        more = {"Properties": {"Environment": {"Variables": added}}}
+        resource |= grown(resource, more, f"{name}'s variables")
         _attach_policies(draft, name)
         if _can_be_bundled(draft, name):
             resource["Metadata"] |= bundle.METADATA
-    return marked
 
 
-def fit_variables(draft: Draft, name: str, own: Queue | None, queues: Sequence[Queue]) -> None:
-    """Where the queues' URLs might pass Lambda's 4 KB, read them from the stack's outputs."""
-    others = [queue for queue in queues if queue is not own]
-    if len(others) < 2 or limits.variables_fit(variables_of(draft.function(name))):
-        return
-    variables = variables_of(draft.properties(name))
-    for queue in others:
-        if variables.get(queue.variable()) == names.queue_url(queue):
-            del variables[queue.variable()]
-    variables["JOBLANE_STACK"] = ref("AWS::StackName")
-    if own:
-        extend(draft.properties(name)["Policies"][0], "Statement", policies.reading_outputs())
+def fit_variables(draft: Draft, own: Queue, queues: Sequence[Queue]) -> None:
+    """Where the queues' URLs might pass Lambda's 4 KB, read the others' from the outputs."""
+    function, others = (
+        draft.properties(names.of(own, "Function")),
+        [q for q in queues if q is not own],
+    )
+    if others and not limits.variables_fit(variables_of(function)):
+        function["Environment"]["Variables"] = _through_stack(variables_of(function), others)
+        extend(function["Policies"][0], "Statement", policies.reading_outputs())
+
+
+def _through_stack(variables: dict[str, Any], queues: Sequence[Queue]) -> dict[str, Any]:
+    urls = {queue.variable(): names.queue_url(queue) for queue in queues}
+    kept = {name: value for name, value in variables.items() if urls.get(name) != value}
+    return kept | {"JOBLANE_STACK": ref("AWS::StackName")}
 
 
 def _attach_policies(draft: Draft, name: str) -> None:
-    wanted, own = (ref("ProducerPolicy"), ref("HandOffPolicy")), draft.properties(name)
+    own = draft.properties(name)
     role = referent(own.get("Role"))
     if "Role" not in own:
-        extend(own, "Policies", *wanted)
-    elif draft.kind(role) == "IAM::Role":
-        extend(draft.properties(role), "ManagedPolicyArns", *wanted)
+        own["Policies"] = grown(own.get("Policies"), [*map(ref, _FOR_PRODUCERS)], name)
+    elif role and draft.kind(role) == "IAM::Role":
+        # From the policy's side, so that a key or a queue policy may still name the role.
+        condition = draft.resources[role].get("Condition")
+        member = {"Fn::If": [condition, ref(role), ref("AWS::NoValue")]} if condition else ref(role)
+        for policy in _FOR_PRODUCERS:
+            extend(draft.properties(policy), "Roles", member)
     else:
         draft.notes.append(
             f"{name}'s role is not in this template. Attach the stack's ProducerPolicy to it."

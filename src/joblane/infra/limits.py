@@ -50,10 +50,13 @@ def check(draft: Draft, generated: Sequence[str], text: str) -> None:
 def count_resources(draft: Draft) -> int:
     functions = [draft.function(name) for name, _ in draft.each("Serverless::Function")]
     # SAM adds a role for each, a version and an alias if asked, and something for each event.
-    return len(draft.resources) + sum(
+    added = sum(
         ("Role" not in each) + 2 * ("AutoPublishAlias" in each) + len(each.get("Events") or ())
         for each in functions
     )
+    # And for CodeDeploy a group for each, an application and a role.
+    gradual = sum("DeploymentPreference" in each for each in functions)
+    return len(draft.resources) + added + gradual + 2 * bool(gradual)
 
 
 def _of_stack(draft: Draft, text: str) -> Iterator[tuple[str, int, int, str]]:
@@ -96,10 +99,11 @@ def _of_resources(draft: Draft, generated: Sequence[str]) -> Iterator[tuple[str,
                 yield f"The characters of {name}'s policy", size(own["Policies"][0]), 10_240, _SPLIT
                 # The user's references may be short, so only what is certain is refused.
                 variables = variables_of(draft.function(name))
+                longer = 60 * sum(each.startswith("JOBLANE_REF_") for each in variables)
                 advice = "Keep long values in Parameter Store."
                 yield (
                     f"The bytes of {name}'s variables",
-                    size(variables, 30),
+                    size(variables, 30) + longer,
                     _MAX_VARIABLES,
                     advice,
                 )

@@ -78,4 +78,6 @@ def inline(value: Any) -> str:
             return f"${{{name}.{attribute}}}"
         case {"Fn::Sub": str(text)}:
             return text
+        case {"Fn::Join": [str(between), list(parts)]}:
+            return between.join(map(inline, parts))
     return str(value).replace("${", "${!")

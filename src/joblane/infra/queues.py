@@ -8,7 +8,7 @@ from typing import Any
 from joblane.declarations.errors import DeclarationError
 from joblane.declarations.queue import RETENTION, Queue
 from joblane.infra import names, policies
-from joblane.infra.draft import KEPT, Draft, extend, listed, referent
+from joblane.infra.draft import KEPT, Draft, extend, listed, references, referent
 from joblane.infra.names import arn, ref
 from joblane.infra.policies import Statement
 
@@ -101,7 +101,14 @@ def _statements(draft: Draft, name: str) -> list[Statement]:
 
 
 def _refuse_connectors(draft: Draft, queue_ids: list[str]) -> None:
-    """SAM turns a connector from a topic or a rule into a queue policy, after synth."""
+    """SAM turns some connectors and events into queue policies, after synth."""
+    for name, function in draft.each("Serverless::Function"):
+        events = (each.get("Properties") or {} for each in (function.get("Events") or {}).values())
+        named = references([each.get("SqsSubscription") for each in events])
+        for queue_id in set(named) & set(queue_ids):
+            raise DeclarationError(
+                f"{name}'s SNS event would replace the policy of {queue_id}. Bind a job with on=."
+            )
     links = [
         (each.get("Source", {}).get("Id"), each) for _, each in draft.each("Serverless::Connector")
     ]

@@ -51,15 +51,13 @@ def in_stages(stages: Sequence[str]) -> dict[str, Any]:
     return tests[0]
 
 
-def stage_parameter(specs: Sequence[JobSpec], own: dict[str, Any] | None) -> dict[str, Any]:
-    """Return the `Stage` parameter, which is the user's `own` if they declare one."""
+def stage_parameter(specs: Sequence[JobSpec], own: dict[str, Any]) -> dict[str, Any]:
+    """Return the `Stage` parameter, and hold the schedules against the user's `own`."""
     staged = [(spec, stage) for spec in specs for each in spec.timetables for stage in each.stages]
-    allowed = [*map(str, (own or {}).get("AllowedValues", ()))]
+    allowed = [*map(str, own.get("AllowedValues", ()))]
     for spec, stage in staged:
         if allowed and stage not in allowed:
             raise spec.error(f"the Stage parameter cannot be {stage!r}. {suggest(stage, allowed)}")
-    if own and "Type" in own:
-        return own
     # With no default, a forgotten stage can neither run production's schedules nor stop them.
     needed = {"MinLength": 1} if staged else {"Default": ""}
     return {"Type": "String", "Description": "Which stage this is, such as prod", **needed}

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from joblane.declarations.errors import DeclarationError
 from joblane.execution.observing.telemetry import NAMESPACE
-from joblane.infra import bundle, documents, encryption, functions, limits, queues
+from joblane.infra import bundle, documents, encryption, functions, limits, queues, soundness
 from joblane.infra.dashboard import Metrics
+from joblane.infra.draft import variables_of
 from joblane.infra.names import given, of, ref
 from joblane.infra.overlays import SECTIONS, Overlays
 from joblane.infra.project import Project
@@ -45,14 +46,16 @@ class Synthesis(NamedTuple):
 
 def synthesise(project: Project) -> Synthesis:
     overlays = Overlays(project.root / "infra")
-    template = Template(project.router.registry, _settings(project, overlays), overlays.own)
-    draft = template.draft
-    generated = [*draft.resources]
+    registry = project.router.registry
     try:
+        template = Template(registry, _settings(project, overlays), overlays.own)
+        draft = template.draft
+        generated = [*draft.resources]
         overlays.apply(draft)
         _complete(project, template, generated)
         document = {name: draft.document[name] for name in SECTIONS if draft.document.get(name)}
         text = _signed(documents.write(document))
+        soundness.check(draft, generated, template.served)
         limits.check(draft, generated, text)
         built = [name for name, _ in draft.each("Serverless::Function")]
         built = [name for name in built if bundle.is_bundled(draft.resources[name])]
@@ -63,7 +66,7 @@ def synthesise(project: Project) -> Synthesis:
         Generated(project.root / "template.yaml", text),
         Generated(project.root / bundle.FOLDER / "Makefile", _signed(makefile)),
     ]
-    return Synthesis(files, draft.notes)
+    return Synthesis(files, [*dict.fromkeys(draft.notes)])
 
 
 def is_generated(path: Path) -> bool:
@@ -91,7 +94,11 @@ def _settings(project: Project, overlays: Overlays) -> Settings:
     if "runtime" in project.settings and not bundle.is_supported(shared.get("Runtime")):
         function["Runtime"] = project.settings["runtime"]
     key = project.settings.get("kms_key")
-    return Settings(function, _metrics(project, overlays.variables), key and given(key))
+    metrics = {}
+    for name, queue in project.router.registry.queues.items():
+        own = variables_of(overlays.own.properties(of(queue, "Function")))
+        metrics[name] = _metrics(project, overlays.variables | own)
+    return Settings(function, metrics, key and given(key))
 
 
 def _complete(project: Project, template: Template, generated: list[str]) -> None:
@@ -105,9 +112,14 @@ def _complete(project: Project, template: Template, generated: list[str]) -> Non
     functions.share_boundary(draft, generated)
     for queue in template.served:
         functions.follow_settings(draft, queue)
-        functions.fit_variables(draft, of(queue, "Function"), queue, template.queues)
-    for name in functions.add_producers(draft, template.variables):
-        functions.fit_variables(draft, name, None, template.queues)
+        functions.fit_variables(draft, queue, template.queues)
+        service = variables_of(draft.function(of(queue, "Function")))["POWERTOOLS_SERVICE_NAME"]
+        if isinstance(service, str):
+            draft.notes.append(
+                f"Job alarms go by the service name {service!r}, so two stacks with that name in "
+                "one region share them. Put the stack's name in POWERTOOLS_SERVICE_NAME."
+            )
+    functions.add_producers(draft, template.variables, template.queues)
 
 
 def _metrics(project: Project, variables: dict[str, Any]) -> Metrics | None:

@@ -11,6 +11,7 @@ from joblane.declarations.queue import Queue
 from joblane.declarations.registry import Registry
 from joblane.declarations.spec import JobSpec
 from joblane.infra import alarms, bundle, dashboard, limits, names, policies, queues, schedules
+from joblane.infra.dashboard import Metrics
 from joblane.infra.draft import KEPT, Draft
 from joblane.infra.names import arn, ref
 from joblane.infra.wiring import Wiring
@@ -21,10 +22,10 @@ _ROOM_FOR_SAM = 20
 
 
 class Settings(NamedTuple):
-    """`function` holds the properties that all functions share, and `key` is a KMS key."""
+    """`function` is what all functions share, `metrics` is by queue, and `key` is a KMS key."""
 
     function: dict[str, Any]
-    metrics: dashboard.Metrics | None
+    metrics: dict[str, Metrics | None]
     key: Any
 
 
@@ -44,8 +45,7 @@ class Template:
             "JOBLANE_SCHEDULER_ROLE": arn(names.SCHEDULER_ROLE),
             "JOBLANE_SCHEDULER_DEAD": arn(names.UNDELIVERED),
         }
-        local = [on[0] for on, _ in registry.triggers if getattr(on, "in_stack", False)]
-        self._references = {triggers.variable(name): ref(name) for name in sorted(local)}
+        self._triggers = registry.triggers
         self.draft = draft = Draft(self._sections(own))
         _check_jobs(registry)
         for queue in self.queues:
@@ -73,20 +73,25 @@ class Template:
         functions = [names.of(queue, "Function") for queue in self.served]
         for name in (*functions, *_POLICIES, names.ALARM_TOPIC):
             outputs[name] = {"Value": ref(name)}
-        stage = own.document.get("Parameters", {}).get(names.STAGE)
+        given = own.document.get("Parameters", {})
+        parameters: dict[str, dict[str, Any]] = {
+            "AlarmEmail": {
+                "Type": "String",
+                "Default": "",
+                "Description": "An address to notify of alarms, if any",
+            },
+            "LogRetentionDays": {"Type": "Number", "Default": 30},
+            names.STAGE: schedules.stage_parameter(self._jobs, given.get(names.STAGE) or {}),
+        }
+        # A parameter that the user declares is theirs, with none of these defaults.
+        parameters |= {name: {} for name in parameters if "Type" in (given.get(name) or {})}
+        if names.STAGE in own.resources and "Default" in parameters[names.STAGE]:
+            del parameters[names.STAGE]  # The id is taken, and no schedule needs it.
         return {
             "AWSTemplateFormatVersion": "2010-09-09",
             "Transform": [names.SAM],
             "Description": "Background jobs",
-            "Parameters": {
-                "AlarmEmail": {
-                    "Type": "String",
-                    "Default": "",
-                    "Description": "An address to notify of alarms, if any",
-                },
-                "LogRetentionDays": {"Type": "Number", "Default": 30},
-                names.STAGE: schedules.stage_parameter(self._jobs, stage),
-            },
+            "Parameters": parameters,
             "Conditions": {"HasAlarmEmail": {"Fn::Not": [{"Fn::Equals": [ref("AlarmEmail"), ""]}]}},
             "Resources": {},
             "Outputs": outputs,
@@ -94,12 +99,15 @@ class Template:
 
     def _add_function(self, queue: Queue) -> None:
         function, logs = names.of(queue, "Function"), names.of(queue, "Logs")
+        own = [on for on, spec in self._triggers if spec.queue == queue.name]
+        bound = [on[0] for on in own if getattr(on, "in_stack", False)]
+        staged = names.STAGE in self.draft.document["Parameters"]
         variables = {
             **self.variables,
             queue.variable(dead=True): ref(names.of(queue, "DeadQueue")),
-            **self._references,
+            **{triggers.variable(name): ref(name) for name in sorted(bound)},
             "JOBLANE_PARTIAL_BATCH": "1",
-            "JOBLANE_STAGE": ref(names.STAGE),
+            **({"JOBLANE_STAGE": ref(names.STAGE)} if staged else {}),
             "POWERTOOLS_SERVICE_NAME": ref("AWS::StackName"),
         }
         self.draft.add(
@@ -190,35 +198,40 @@ class Template:
         for queue in self.served:
             self._add_alarm(names.of(queue, "Errors"), alarms.function_errors(queue))
             self._add_alarm(names.of(queue, "Throttled"), alarms.throttles(queue))
-            counting = alarms.load_failure_filter(queue, "Text")
+            counting = alarms.load_failure_filter(ref(names.of(queue, "Logs")), "Text")
             draft.add(names.of(queue, "LoadFailures"), "Logs::MetricFilter", counting)
         if self.served:
             self._add_alarm("LoadFailure", alarms.load_failures())
-        if metrics:
-            for spec in self._jobs:
-                self._add_silence_alarm(spec, metrics)
-            self._add_failure_alarms(metrics, limits.count_resources(own))
-        draft.add("Dashboard", "CloudWatch::Dashboard", dashboard.dashboard(self.queues, metrics))
+        watched = [(spec, found) for spec in self._jobs if (found := metrics[spec.queue])]
+        for spec, found in watched:
+            self._add_silence_alarm(spec, found)
+        self._add_failure_alarms(watched, limits.count_resources(own))
+        first = next(filter(None, metrics.values()), None)
+        draft.add("Dashboard", "CloudWatch::Dashboard", dashboard.dashboard(self.queues, first))
 
-    def _add_failure_alarms(self, metrics: dashboard.Metrics, own_resources: int) -> None:
-        taken = limits.count_resources(self.draft) + own_resources + 2 * len(self.served)
-        if taken + len(self._jobs) > limits.MAX_RESOURCES - _ROOM_FOR_SAM:
-            self._add_alarm("FailingJobs", alarms.any_failing(metrics))
+    def _add_failure_alarms(self, jobs: list[tuple[JobSpec, Metrics]], own_resources: int) -> None:
+        # SAM expands what it is given by more than can be counted here, so leave it room.
+        taken = limits.count_resources(self.draft) + 2 * own_resources + 3 * len(self.served)
+        if jobs and taken + len(jobs) > limits.MAX_RESOURCES - _ROOM_FOR_SAM:
+            self._add_alarm("FailingJobs", alarms.any_failing(jobs[0][1]))
             return
         numbers: Counter[str] = Counter()  # Names such as a_b and a.b have one logical id.
-        for spec in self._jobs:
+        for spec, metrics in jobs:
             numbers[name := names.pascal(spec.name)] += 1
             alarm = alarms.failing(spec.name, metrics)
             self._add_alarm(names.numbered(name, "Failing", numbers[name]), alarm)
 
-    def _add_silence_alarm(self, spec: JobSpec, metrics: dashboard.Metrics) -> None:
+    def _add_silence_alarm(self, spec: JobSpec, metrics: Metrics) -> None:
         name = f"{names.pascal(spec.name)}Stopped"
-        tables = [table for table in spec.timetables if not table.stages] or spec.timetables
-        if alarm := alarms.silence(spec.name, tables, metrics):
+        everywhere = [table for table in spec.timetables if not table.stages]
+        staged = [table for table in spec.timetables if table.stages]
+        if alarm := alarms.silence(spec.name, everywhere, metrics):
             self._add_alarm(name, alarm)
-            if stages := sorted({stage for table in tables for stage in table.stages}):
-                watched = self.draft.add_condition(f"{name}IsOn", schedules.in_stages(stages))
-                self.draft.resources[f"{name}Alarm"]["Condition"] = watched
+        elif alarm := alarms.silence(spec.name, staged, metrics):
+            self._add_alarm(name, alarm)
+            stages = schedules.in_stages(sorted({each for t in staged for each in t.stages}))
+            condition = self.draft.add_condition(f"{name}IsOn", stages)
+            self.draft.resources[f"{name}Alarm"]["Condition"] = condition
 
     def _add_alarm(self, name: str, alarm: alarms.Alarm) -> None:
         self.draft.add(f"{name}Alarm", "CloudWatch::Alarm", alarm)

@@ -13,9 +13,8 @@ from joblane.declarations.registry import Registry
 from joblane.declarations.spec import JobSpec
 from joblane.declarations.triggers import S3, EventBridge, Sns
 from joblane.infra import names
-from joblane.infra.draft import Draft, extend, is_true, listed, referent
+from joblane.infra.draft import Draft, branches, extend, grown, is_true, listed, referent
 from joblane.infra.names import arn, ref, sub
-from joblane.infra.overlays import merge
 
 _DETAIL_TYPES = {"ObjectCreated": "Object Created", "ObjectRemoved": "Object Deleted"}
 
@@ -56,7 +55,8 @@ class Wiring:
             if queue.name not in self._by_rule:
                 added = {"QueueConfigurations": _queue_configurations(trigger, queue)}
                 extend(bucket, "DependsOn", f"{names.of(queue)}Policy")
-            merge(bucket, {"Properties": {"NotificationConfiguration": added}})
+            more = {"Properties": {"NotificationConfiguration": added}}
+            bucket |= grown(bucket, more, f"{trigger.bucket}'s notifications")
 
     def _require(self, spec: JobSpec, trigger: Sns | S3) -> None:
         name, kind = trigger[0], "S3::Bucket" if isinstance(trigger, S3) else "SNS::Topic"
@@ -75,6 +75,11 @@ class Wiring:
             if isinstance(trigger, S3) and trigger.in_stack:
                 if any(map(trigger.overlaps, taken)):
                     queues.add(spec.queue)
+                    self._draft.notes.append(
+                        f"Job {spec.name} overlaps an earlier binding of {trigger.bucket}, so "
+                        f"queue {spec.queue} gets its S3 events by rules. If it is deployed with "
+                        "notifications now, uploads during this deploy can be missed."
+                    )
                 else:
                     taken.append(trigger)
         return queues
@@ -88,6 +93,9 @@ class Wiring:
         }
         rule = {"EventBusName": bus, "EventPattern": pattern, "Targets": [target]}
         self._draft.add(name, "Events::Rule", rule)
+        for bus_id, own in self._own.each("Events::EventBus"):
+            if bus in (bus_id, own.get("Name")):
+                rule["EventBusName"] = ref(bus_id)  # So that the rule waits for its bus.
         for queue_id in (names.of(queue), names.UNDELIVERED):
             self._admit(queue_id, "events", arn(name))
 
@@ -169,8 +177,11 @@ def _own_notifications(own: Draft) -> Iterator[S3]:
     found = [
         (name, each.get("Event"), each.get("Filter"))
         for name, bucket in own.each("S3::Bucket")
+        for configuration in branches(bucket.get("NotificationConfiguration"))
         for kind in ("Lambda", "Queue", "Topic")
-        for each in (bucket.get("NotificationConfiguration") or {}).get(f"{kind}Configurations", ())
+        for listing in branches(configuration.get(f"{kind}Configurations"))
+        for entry in listing
+        for each in branches(entry)
     ]
     found += [
         (referent(each.get("Bucket")) or "", each.get("Events"), each.get("Filter"))

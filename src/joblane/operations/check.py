@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from joblane.declarations.queue import MIN_RECEIVES, RETENTION, Queue
 from joblane.declarations.registry import Registry
 from joblane.declarations.values import DAY
-from joblane.infra.draft import is_true
+from joblane.infra.draft import branches, is_true
 from joblane.operations.check_function import LOOK_LIVE, FunctionCheck
 from joblane.operations.check_schedules import check_schedules
 from joblane.operations.deployment import Consumer, Deployment, is_on
@@ -24,7 +24,7 @@ def check(
     findings: list[Finding] = []
     ids = {name: deployment.find_queue(queue, registry) for name, queue in registry.queues.items()}
     for name, queue in registry.queues.items():
-        if ids[name] or name not in new_queues:
+        if queue.arn or name not in new_queues:
             findings += _QueueCheck(registry, deployment, queue).run(name not in new_queues)
     for spec in registry.jobs.values():
         if spec.name not in new_jobs and spec.queue not in new_queues:
@@ -90,11 +90,11 @@ class _QueueCheck:
             )
         attempts = max((spec.retry.attempts for spec in self._jobs), default=1)
         receives = number(redrive.get("maxReceiveCount"), 10)
-        if not redrive:
+        if not redrive or self._deployment.dead_letter_queue(self._id) == self._id:
             self._say(
                 "It has no dead-letter queue, so a message that cannot be settled comes back until "
                 "it expires.",
-                "Add a RedrivePolicy.",
+                "Add a RedrivePolicy that names another queue.",
             )
         elif receives is not None and receives < max(MIN_RECEIVES, attempts + 1):
             self._say(
@@ -115,7 +115,10 @@ class _QueueCheck:
 
     def _check_mapping(self, consumer: Consumer) -> None:
         mapping = consumer.mapping
-        if "ReportBatchItemFailures" not in (mapping.get("FunctionResponseTypes") or ()):
+        if not any(
+            "ReportBatchItemFailures" in each
+            for each in branches(mapping.get("FunctionResponseTypes"))
+        ):
             self._say(
                 "Its mapping lacks ReportBatchItemFailures, so Lambda deletes messages whose jobs "
                 "failed.",

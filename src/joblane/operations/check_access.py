@@ -88,7 +88,7 @@ def self_test(
                 report.add(f"Its function's self-test failed: {problem}", fix)
             return jobs
         case {"errorMessage": str(text)} if text.startswith("The event is not an SQS batch"):
-            problem = "Its function loads, but has a Joblane with no self-test."
+            problem = "Its function loads, but has no self-test, and counts this try as an error."
             report.add(problem, "Run joblane check again after the next deploy.", "unchecked")
         case {"errorMessage": text} as failure:
             kind = failure.get("errorType", "Error")

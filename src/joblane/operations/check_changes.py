@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections import Counter
 from collections.abc import Collection, Iterator
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from joblane.backends.aws import AwsBackend
@@ -14,6 +14,7 @@ from joblane.declarations.errors import JoblaneError
 from joblane.declarations.message import decode
 from joblane.declarations.queue import Queue
 from joblane.execution.ports import Address
+from joblane.execution.results import groups
 from joblane.execution.runtime import Runtime
 from joblane.operations.dead import DeadLetters
 from joblane.operations.finding import Finding, Report
@@ -29,6 +30,8 @@ class Changes:
     ) -> None:
         self._runtime, self._registry = runtime, runtime.registry
         self._backend, self._stack, self._jobs = backend, stack, jobs
+        self._unseen: dict[Queue, int] = {}
+        self._callback = cache(partial(groups.callback, runtime))
 
     def findings(self, retired: Collection[str]) -> list[Finding]:
         """The user vouches that no waiting message is for a `retired` job."""
@@ -63,7 +66,7 @@ class Changes:
         gone = sorted(deployed.keys() - self._registry.names.keys())
         if self._jobs is None:
             gone = sorted((self._letters + self._delays).keys() - self._registry.names.keys())
-            if any(map(self._depth, self._stack.queues)):
+            if self._unseen or any(map(self._depth, self._stack.queues)):
                 problem = "No function says which jobs are deployed, so a waiting one may be gone."
                 yield Finding("unchecked", "the stack", problem, "Keep old names in aliases=.")
         for name in gone:
@@ -71,18 +74,24 @@ class Changes:
             held = {"dead letters": self._letters[name], "long delays": self._delays[name]}
             if any(held.values()):
                 report.add(f"This code lacks it, and it still has {_counted(held)}.", f"{keep}.")
-            # Reading a queue would spend its messages' receives, so any message may be this job's.
-            own = [q for q in self._stack.queues if _same_name(q.name, deployed.get(name, ""))]
-            if name not in retired and (waiting := sum(map(self._depth, own))):
-                report.add(
-                    f"This code lacks it, and the {waiting:,} messages in queue {own[0].name} may "
-                    "include some for it.",
-                    f"{keep}, until they have run. If none is for it, pass --retired {name}.",
-                )
+            if name not in retired:
+                fix = f"{keep}, until they have run. If none is for it, pass --retired {name}."
+                self._add_unread(report, deployed.get(name, ""), fix)
             yield from report
 
+    def _add_unread(self, report: Report, own: str, fix: str) -> None:
+        """Reading a live queue would spend its messages' receives, so any may be the job's."""
+        for queue in self._stack.queues:
+            held = {"messages": self._depth(queue), "dead letters": self._unseen.get(queue, 0)}
+            if any(held.values()):
+                # Another queue's may have been sent before the job moved, or lead to it.
+                likely = held["messages"] and _same_name(queue.name, own)
+                problem = f"This code lacks it, and queue {queue.name} has {_counted(held)}"
+                problem += " that could not be read, and may need it."
+                report.add(problem, fix, "error" if likely else "unchecked")
+
     def _of_retained(self) -> Iterator[Finding]:
-        for each in self._stack.retained(self._registry):
+        for each in self._stack.retained():
             delays = len(self._stack.delays_to(each.url))
             held = {each.holds: sum(self._backend.depth(each.address)), "long delays": delays}
             subject = f"retained queue {each.name}"
@@ -100,25 +109,27 @@ class Changes:
     def _letters(self) -> Counter[str]:
         reader = DeadLetters(self._runtime, self._stack.queues, Selection())
         with contextlib.closing(reader), contextlib.closing(reader.look()) as letters:
-            return Counter(
-                name for letter in letters for name in _job_names(letter.body, letter.job)
-            )
+            found = Counter(name for each in letters for name in self._needs(each.body, each.job))
+        self._unseen = reader.unseen
+        return found
 
     @cached_property
     def _delays(self) -> Counter[str]:
         bodies = (each["Target"]["Input"] for each in self._stack.read(self._stack.delays))
-        return Counter(name for body in bodies for name in _job_names(body))
+        return Counter(name for body in bodies for name in self._needs(body))
 
-
-def _job_names(body: str, otherwise: str = "") -> set[str]:
-    """Return the jobs that a message needs: its own, and those that follow it."""
-    try:
-        links: list[Any] = [decode(body)]
-    except JoblaneError:
-        return {otherwise} if otherwise[:1].isalnum() else set()
-    for link in links:
-        links += filter(None, [link.get("then"), *(link.get("on_error") or {}).values()])
-    return {link["job"] for link in links}
+    def _needs(self, body: str, otherwise: str = "") -> set[str]:
+        """Return the jobs that a message needs: its own, and those that follow it or its group."""
+        try:
+            message = decode(body)
+        except JoblaneError:
+            return {otherwise} if otherwise[:1].isalnum() else set()
+        links: list[Any] = [message]
+        if member := message.get("member"):
+            links += filter(None, [self._callback(member["group"])])
+        for link in links:
+            links += filter(None, [link.get("then"), *(link.get("on_error") or {}).values()])
+        return {link["job"] for link in links}
 
 
 def _same_name(first: str, second: str) -> bool:

@@ -30,7 +30,7 @@ class FunctionCheck:
         self._jobs, self._say = jobs, report.add
 
     def run(self, consumer: Consumer) -> None:
-        self._check_runtime(consumer.function.get("Runtime"))
+        self._check_runtime(consumer.function)
         self._check_times(consumer)
         self._check_concurrency(consumer)
         self._check_variables(consumer)
@@ -38,11 +38,13 @@ class FunctionCheck:
         if table := self._deployment.variable(consumer, "JOBLANE_TABLE"):
             self._check_table(self._deployment.target(table))
 
-    def _check_runtime(self, runtime: Any) -> None:
-        runtime = self._deployment.default(runtime)
+    def _check_runtime(self, function: dict[str, Any]) -> None:
+        runtime = self._deployment.default(function.get("Runtime", "not set"))
+        if function.get("PackageType") == "Image":
+            return  # Its handler is reported as unchecked, or tried.
         if isinstance(runtime, dict) or str(runtime).startswith("provided"):
             self._say("Its function's Python cannot be seen.", "Use 3.11 or later.", "unchecked")
-        elif runtime is not None and not bundle.is_supported(runtime):
+        elif not bundle.is_supported(runtime):
             self._say(
                 f"Its function's runtime is {runtime}, so Joblane cannot load.",
                 "Set Runtime to python3.11 or later.",
@@ -115,7 +117,12 @@ class FunctionCheck:
                 self._say(problem, fix, "error" if serious else "warning")
             elif name != "JOBLANE_TABLE" and _is_not_a_url(found):
                 self._say(f"{name} is not a URL, so {harm}.", fix)
-        if str(consumer.variables.get("JOBLANE_PARTIAL_BATCH")).lower() not in ("1", "true"):
+        sent_to = self._deployment.target(self._deployment.variable(consumer, queue.variable()))
+        if sent_to not in (None, self._id) and self._id in self._deployment.resources:
+            problem = f"{queue.variable()} names another queue, so jobs are enqueued there."
+            self._say(problem, "Set it to the URL of the queue that the function reads.")
+        reports = self._deployment.default(consumer.variables.get("JOBLANE_PARTIAL_BATCH"))
+        if not isinstance(reports, dict) and str(reports).lower() not in ("1", "true"):
             self._say(
                 "The function lacks JOBLANE_PARTIAL_BATCH, so one failed job fails its invocation.",
                 "Set it to 1, once the mapping reports item failures.",
@@ -138,7 +145,7 @@ class FunctionCheck:
     def _check_table(self, name: str | None) -> None:
         table, kind = self._deployment.properties(name), self._deployment.kind(name)
         if kind is None:
-            self._say("Its table is defined elsewhere.", LOOK_LIVE, "unchecked")
+            self._say("Its table is defined elsewhere, or cannot be read.", LOOK_LIVE, "unchecked")
             return
         definitions = table.get("AttributeDefinitions", ())
         types = {each["AttributeName"]: each["AttributeType"] for each in definitions}
@@ -160,7 +167,7 @@ class FunctionCheck:
             )
 
 
-LOOK_LIVE = "Run joblane check on the live resources."
+LOOK_LIVE = "Run joblane check on the live resources, with the right to describe it."
 
 
 def _live_urls(variables: dict[str, Any]) -> list[Any]:

@@ -9,10 +9,12 @@ from joblane.backends.aws import AwsBackend
 from joblane.backends.aws.settings import NoStackError
 from joblane.declarations.errors import ConfigurationError, listing
 from joblane.declarations.queue import Queue
+from joblane.declarations.registry import Registry
 from joblane.execution.runtime import Runtime
 from joblane.operations.check import check, functions
 from joblane.operations.check_access import self_test, simulate
 from joblane.operations.check_changes import Changes
+from joblane.operations.deployment import Deployment
 from joblane.operations.finding import Finding, Report
 from joblane.operations.live import Survey
 from joblane.operations.stack import LiveStack
@@ -22,12 +24,17 @@ from joblane.selftest import describe
 def check_live(runtime: Runtime, backend: AwsBackend, retired: Collection[str]) -> list[Finding]:
     registry = runtime.registry
     try:
-        stack = LiveStack(backend)
+        stack = LiveStack(backend, registry)
     except NoStackError as error:
         if not any(queue.arn for queue in registry.queues.values()):
             raise
-        missing = Finding("error", "the stack", str(error), "Mend the other errors first.")
-        return [*_before_mapping(backend, registry.queues.values()), missing]
+        missing = Finding(
+            "error", "the stack", str(error), "Deploy it, once nothing else is wrong."
+        )
+        adopted = _adopted(backend, registry)
+        found = {q.arn: {"Type": "AWS::SQS::Queue", "Properties": own} for q, own in adopted}
+        before = check(registry, Deployment({"Resources": found}), registry.queues)
+        return [*_before_mapping(adopted), *before, missing]
     new_queues = [name for name, queue in registry.queues.items() if stack.lacks(queue)]
     deployment = Survey(backend, registry, new_queues).deployment
     findings: list[Finding] = []
@@ -47,7 +54,7 @@ def check_live(runtime: Runtime, backend: AwsBackend, retired: Collection[str]) 
         if deployed is not None and describe(spec) != deployed.get(name)
     ]
     findings += check(registry, deployment, new_queues, changed)
-    findings += _before_mapping(backend, registry.queues.values())
+    findings += _before_mapping(_adopted(backend, registry))
     try:
         findings += Changes(runtime, backend, stack, deployed).findings(retired)
     except ConfigurationError as error:
@@ -59,13 +66,17 @@ def check_live(runtime: Runtime, backend: AwsBackend, retired: Collection[str]) 
     return findings
 
 
-def _before_mapping(backend: AwsBackend, queues: Collection[Queue]) -> Iterator[Finding]:
+def _adopted(backend: AwsBackend, registry: Registry) -> list[tuple[Queue, dict[str, str]]]:
+    urls = {queue: backend.url_of(queue.arn) for queue in registry.queues.values() if queue.arn}
+    return [(queue, backend.attributes(url)) for queue, url in urls.items()]
+
+
+def _before_mapping(adopted: list[tuple[Queue, dict[str, str]]]) -> Iterator[Finding]:
     """Yield what would fail the deploy that connects a function to an adopted queue."""
-    for queue in queues:
-        if not queue.arn or queue.worker_only:
+    for queue, found in adopted:
+        if queue.worker_only:
             continue
-        report, url = Report(f"queue {queue.name}"), backend.url_of(queue.arn)
-        found = backend.call("get_queue_attributes", url, AttributeNames=["All"])["Attributes"]
+        report = Report(f"queue {queue.name}")
         if (visibility := int(found["VisibilityTimeout"])) < queue.timeout:
             report.add(
                 f"Its visibility timeout is {visibility} s, below its function's {queue.timeout} "

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import re
+import time
+from collections.abc import Iterator
 
-from joblane.declarations.schedule import Timetable
+from joblane.declarations.errors import JoblaneError
+from joblane.declarations.message import decode, encode
+from joblane.declarations.schedule import Schedule, Timetable
 from joblane.declarations.spec import JobSpec
 from joblane.infra.schedules import tick_body
 from joblane.operations.deployment import Deployment, Sender
 from joblane.operations.finding import Report
+
+_COMPARED = 200  # firings, to tell whether two expressions mean the same
 
 
 def check_schedules(
@@ -16,22 +23,32 @@ def check_schedules(
 ) -> Report:
     """`plain` says that the queue takes messages in other formats too."""
     report = Report(f"job {spec.name}")
-    senders = _senders(spec, deployment, queue) if spec.timetables else []
-    tables = [table for table in spec.timetables if table.is_on(deployment.stage)]
-    wanted = sum(len(table.crons) for table in tables)
-    known = [each for table in spec.timetables for each in (*table.expressions, *table.crons)]
-    if len(senders) < wanted:
-        found = [each.expression for each in senders]
-        missing = [t for t in tables if not any(e in found for e in (*t.expressions, *t.crons))]
-        advice = "; and ".join(_advice(spec, table) for table in missing or tables)
-        problem = f"{len(senders)} of its {wanted} schedules exist and are on, so it misses runs."
-        report.add(problem, f"Add a schedule for {advice}.")
-    elif stray := [each for each in senders if each.expression not in known]:
-        problem = f"It is scheduled as {stray[0].expression}, which the code does not say."
-        report.add(problem, f"Use {' or '.join(known)}, or change the code.", "warning")
-    for sender in senders:
-        _check_timing(spec, sender, report)
-        _check_delivery(spec, deployment, sender, plain, report)
+    left = _senders(spec, deployment, queue) if spec.timetables else []
+    if any(each.conditional or isinstance(each.expression, dict) for each in left):
+        report.add("Its schedule rests on a parameter.", "Check the live resources.", "unchecked")
+        return report
+    for table in sorted(spec.timetables, key=lambda table: not table.is_on(deployment.stage)):
+        for cron in table.crons:
+            timely = [each for each in left if _fires_as(each, table, cron)]
+            timely.sort(key=lambda each: not _has_data(spec, table, each))
+            if not timely and table.is_on(deployment.stage):
+                other = f" One is {left[0].expression} in {left[0].timezone}." if left else ""
+                body = tick_body(spec, table)
+                report.add(
+                    f"No schedule that is on fires as {table}, so it misses runs.{other}",
+                    f"Add a schedule for {cron} in {table.cron_timezone} that sends {body} to its "
+                    "queue.",
+                )
+            for sender in timely[:1]:
+                left.remove(sender)
+                if deployment.stage and not table.is_on(deployment.stage):
+                    problem = f"Its schedule is on in stage {deployment.stage}, against the code."
+                    report.add(problem, "Disable it.")
+                _check_body(spec, table, sender, plain, report)
+                _check_target(deployment, sender, report)
+    if left and not report:
+        problem = f"It is also scheduled as {left[0].expression}, which the code does not say."
+        report.add(problem, "Remove that schedule, or change the code.", "warning")
     return report
 
 
@@ -42,53 +59,65 @@ def _senders(spec: JobSpec, deployment: Deployment, queue: str | None) -> list[S
     return [
         each
         for each in deployment.senders()
-        if (naming.search(each.input) if each.input else each.name in known)
+        if (naming.search(str(each.input)) if each.input else each.name in known)
         and each.target not in other_queues
     ]
 
 
-def _advice(spec: JobSpec, table: Timetable) -> str:
-    when = f"{' and '.join(table.crons)} in {table.cron_timezone}"
-    return f"{when} that sends {tick_body(spec, table)} to its queue"
+def _fires_as(sender: Sender, table: Timetable, cron: str) -> bool:
+    zone = sender.timezone if isinstance(sender.timezone, str) else table.cron_timezone
+    if (sender.expression, zone) == (cron, table.cron_timezone):
+        return True
+    try:
+        found = Timetable(Schedule(cron=sender.expression, timezone=zone), 1)
+    except ValueError:
+        return False
+    if found.every:
+        return found.every == table.every
+    wanted = Timetable(Schedule(cron=cron, timezone=table.cron_timezone), 1)
+    now = time.time()
+    return [*_firings(found, now)] == [*_firings(wanted, now)]
 
 
-def _check_timing(spec: JobSpec, sender: Sender, report: Report) -> None:
-    tables = [table for table in spec.timetables if sender.expression in table.crons]
-    zones = sorted({table.cron_timezone for table in tables or spec.timetables})
-    if str(sender.expression).startswith("cron") and _plain_zone(sender.timezone) not in map(
-        _plain_zone, zones
-    ):
-        problem = f"Its schedule's time zone is {sender.timezone}, so it runs at the wrong hour."
-        report.add(problem, f"Set the time zone to {' or '.join(zones)}.")
-    if tables and not any(table.is_exact for table in tables) and "every" not in sender.input:
-        problem = f"{sender.expression} fires more often than {tables[0]}, and each tick would run."
-        report.add(problem, f"Send {tick_body(spec, tables[0])}.")
+def _firings(table: Timetable, moment: float) -> Iterator[float]:
+    for _ in range(_COMPARED):
+        if not (upcoming := table.next_after(moment)):
+            return
+        yield (moment := upcoming)
 
 
-def _plain_zone(name: object) -> str:
-    return str(name).removeprefix("Etc/").replace("GMT", "UTC")
+def _has_data(spec: JobSpec, table: Timetable, sender: Sender) -> bool:
+    """An input that is empty takes the code's data, and one that is computed cannot be read."""
+    if not (sender.input and isinstance(sender.input, str)):
+        return True
+    try:
+        found = decode(sender.input).get("data") or {}
+    except JoblaneError:
+        return False
+    return found in (table.data, json.loads(encode(spec.tick(table, ""))[0])["data"])
 
 
-def _check_delivery(
-    spec: JobSpec, deployment: Deployment, sender: Sender, plain: bool, report: Report
+def _check_body(
+    spec: JobSpec, table: Timetable, sender: Sender, plain: bool, report: Report
 ) -> None:
+    text, fix = str(sender.input), f"Send {tick_body(spec, table)}."
+    if not _has_data(spec, table, sender):
+        report.add("Its schedule's input is not a message with the code's data.", fix)
+    elif sender.expression.startswith("cron") and not table.is_exact and "every" not in text:
+        report.add(f"{sender.expression} fires more often than {table}, and each would run.", fix)
+    elif text and "scheduled_at" not in text and "data" not in text and plain:
+        report.add("Its schedule's input has no data, so it is read as plain JSON.", fix)
+    elif text and "scheduled_at" not in text:
+        problem = "Its schedule's input has no scheduled_at, so a tick can run twice or overlap."
+        report.add(problem, fix, "warning")
+
+
+def _check_target(deployment: Deployment, sender: Sender, report: Report) -> None:
     function = deployment.functions.get(sender.target or "")
-    if sender.input and "scheduled_at" not in sender.input:
-        fix = f"Send {tick_body(spec, spec.timetables[0])}."
-        if plain and function is None and "data" not in sender.input:
-            report.add("Its schedule's input has no data, so it is read as plain JSON.", fix)
-        else:
-            problem = (
-                "Its schedule's input has no scheduled_at, so a tick can run twice or overlap."
-            )
-            report.add(problem, fix, "warning")
-    if function is not None and not _keeps_failures(deployment, function):
+    if function is None or any(deployment.each("Lambda::EventInvokeConfig")):
+        return
+    if not any(map(function.get, ("DeadLetterQueue", "DeadLetterConfig", "EventInvokeConfig"))):
         problem = (
             "Its schedule invokes the function, and Lambda drops a run that fails three times."
         )
         report.add(problem, "Send the schedule to the queue.", "warning")
-
-
-def _keeps_failures(deployment: Deployment, function: dict[str, object]) -> bool:
-    settings = ("DeadLetterQueue", "DeadLetterConfig", "EventInvokeConfig")
-    return any(map(function.get, settings)) or any(deployment.each("Lambda::EventInvokeConfig"))

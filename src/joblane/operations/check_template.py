@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import json
 from pathlib import Path
+from types import ModuleType
 
 from joblane.declarations.errors import DeclarationError
 from joblane.infra import bundle, documents
@@ -23,9 +24,10 @@ def check_template(project: Project, path: Path) -> list[Finding]:
         findings = check(registry, deployment)
         for queue, consumer in functions(registry, deployment):
             report = Report(f"queue {queue.name}")
-            _check_handler(project, consumer, report)
             # The role that synth writes is the one that its jobs need.
             written = is_intact(path) and bundle.is_bundled(deployment.resources[consumer.name])
+            if not (written and consumer.function["Handler"] == project.handler):
+                _check_handler(project, consumer, report)
             if not written or "Role" in consumer.function:
                 report.add(
                     "A template cannot show what its function is allowed to do.",
@@ -39,30 +41,33 @@ def check_template(project: Project, path: Path) -> list[Finding]:
 
 
 def _check_handler(project: Project, consumer: Consumer, report: Report) -> None:
-    handler = consumer.function.get("Handler")
-    if isinstance(handler, str) and _reaches_router(project, handler.replace("/", ".")):
+    handler, own = consumer.function.get("Handler"), project.router.handler
+    module, found = _find(project, handler) if isinstance(handler, str) else (None, None)
+    if type(found) is type(own) and found == own:
         return
+    members = [*vars(module).values()] if module else []
+    at_hand = any(
+        each is project.router
+        or each is project.module
+        or (type(each) is type(own) and each == own)
+        for each in members
+    )
     fix = f"Set Handler to {project.handler}."
-    if not isinstance(handler, str) or consumer.function.get("Layers"):
+    if at_hand and callable(found) and not isinstance(found, Job | type | type(own)):
+        problem = f"Its handler {handler} is your own, and must return what the router's does."
+        report.add(problem, "Run joblane check on the live resources, which tries it.", "unchecked")
+    elif not isinstance(handler, str) or consumer.function.get("Layers"):
         report.add("Its handler is in an image, a layer or a parameter.", fix, "unchecked")
     else:
         report.add(f"Its function's handler is {handler}, which is not the router's.", fix)
 
 
-def _reaches_router(project: Project, handler: str) -> bool:
-    """Whether a handler is the router's, or a function in a module that has the router at hand."""
-    name, _, attribute = handler.rpartition(".")
-    app, router = project.module, project.router
+def _find(project: Project, handler: str) -> tuple[ModuleType | None, object]:
+    name, _, attribute = handler.replace("/", ".").rpartition(".")
+    app = project.module
     try:
         # The function's code may be a folder inside the app's package.
         module = app if app.__name__.endswith(f".{name}") else importlib.import_module(name)
     except (ImportError, ValueError):
-        return False
-    found, own = getattr(module, attribute, None), router.handler
-    if type(found) is type(own):
-        return bool(found == own)
-    at_hand = any(
-        each is router or each is app or (type(each) is type(own) and each == own)
-        for each in vars(module).values()
-    )
-    return at_hand and callable(found) and not isinstance(found, Job)
+        return None, None
+    return module, getattr(module, attribute, None)

@@ -12,7 +12,7 @@ from joblane.declarations.errors import DeclarationError
 from joblane.declarations.queue import Queue
 from joblane.declarations.registry import Registry
 from joblane.infra import names
-from joblane.infra.draft import Draft, referent, variables_of
+from joblane.infra.draft import Draft, branches, references, variables_of
 
 Properties = dict[str, Any]
 
@@ -33,10 +33,11 @@ class Sender(NamedTuple):
     """A schedule or a scheduled rule that is enabled."""
 
     name: str
-    input: str
+    input: Any
     target: str | None
     expression: Any
     timezone: Any
+    conditional: bool
 
 
 class Deployment(Draft):
@@ -64,7 +65,7 @@ class Deployment(Draft):
             return self._aliases.get(value) or self._aliases.get(last) or last
         if not isinstance(value, dict):
             return value and str(value)
-        own = (name for name in _references(value) if name in self.resources)
+        own = (name for name in references(value) if name in self.resources)
         return next(own, None) or json.dumps(value)
 
     def default(self, value: Any) -> Any:
@@ -115,7 +116,7 @@ class Deployment(Draft):
         return next(iter(alike or (mapped if only_one and len(mapped) == 1 else ())), None)
 
     def redrive(self, queue: str) -> Properties:
-        policy = when_present(self.properties(queue).get("RedrivePolicy")) or {}
+        policy = next(branches(self.properties(queue).get("RedrivePolicy")), None) or {}
         parsed: Properties = json.loads(policy) if isinstance(policy, str) else policy
         return parsed
 
@@ -163,33 +164,14 @@ class Deployment(Draft):
             expression = each.get("ScheduleExpression") or each.get("Schedule")
             if expression and each.get("State") != "DISABLED" and is_on(each):
                 for to in targets:
-                    text = str(to.get("Input") or "")
                     yield Sender(
                         str(each.get("Name", name)),
-                        text,
+                        to.get("Input") or "",
                         self.target(to.get("Arn")),
                         expression,
                         each.get("ScheduleExpressionTimezone", "UTC"),
+                        "Condition" in self.resources.get(name, {}),
                     )
-
-
-def _references(value: Any) -> Iterator[str]:
-    """Yield the logical ids that a value refers to, at any depth."""
-    if name := referent(value):
-        yield name
-    elif isinstance(value, dict) and "Fn::ImportValue" not in value:
-        yield from re.findall(r"\$\{(\w+)[.}]", str(value.get("Fn::Sub", "")))
-        yield from _references([*value.values()])
-    elif isinstance(value, list):
-        yield from (name for each in value for name in _references(each))
-
-
-def when_present(value: Any) -> Any:
-    """Take the branch of an `Fn::If` that sets something."""
-    match value:
-        case {"Fn::If": [_, {"Ref": "AWS::NoValue"}, branch] | [_, branch, _]}:
-            return when_present(branch)
-    return value
 
 
 def is_on(properties: Properties) -> bool:

@@ -90,7 +90,10 @@ class Drain:
     def _copy(self, record: Record, queue: Queue) -> Prepared:
         copy = Letter.of(queue, record).revived(queue, self._id, record["messageId"])
         if self._source.holds != "dead letters":
-            return copy
+            # On a FIFO queue, a job that is not due would hold back the rest of its group.
+            waits = queue.fifo and "due" in copy.message
+            own_group = copy.outgoing._replace(group=digest(record["messageId"]))
+            return copy._replace(outgoing=own_group) if waits else copy
         attributes = with_identity(queue, record)["messageAttributes"]
         size = len(record["body"].encode()) + letters.size_of(attributes)
         outgoing = copy.outgoing._replace(body=record["body"], size=size, attributes=attributes)

@@ -58,9 +58,7 @@ class Survey:
                     self._add_queue(value)
 
     def _add_queue(self, url: str) -> str:
-        found = self._backend.call("get_queue_attributes", url, AttributeNames=["All"])[
-            "Attributes"
-        ]
+        found = self._backend.attributes(url)
         self._arns[url] = self._add(found["QueueArn"], "SQS::Queue", found)
         return self._arns[url]
 

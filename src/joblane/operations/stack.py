@@ -33,14 +33,21 @@ class Retained(NamedTuple):
 
 
 class LiveStack:
-    """Where only variables name the resources, there is no stack, and this finds little."""
+    """Where only variables name the resources, they stand in for a stack's outputs."""
 
-    def __init__(self, backend: AwsBackend) -> None:
-        self._backend, self._clients = backend, backend.clients
-        self._name, self._outputs = backend.settings.stack, backend.settings.outputs
-        #: The stack's queues, named as far as its outputs tell.
+    def __init__(self, backend: AwsBackend, registry: Registry) -> None:
+        self._backend, self._clients, self._registry = backend, backend.clients, registry
+        self._name, declared = backend.settings.stack, registry.queues.values()
+        variables = [queue.variable(dead) for queue in declared for dead in (False, True)]
+        given = {output_name(name): backend.settings.get(name) for name in variables}
+        self._outputs = {k: url for k, url in given.items() if url} | backend.settings.outputs
+        known = {output_name(queue.variable()): queue.name for queue in declared}
+        #: The stack's queues. One that the code lacks is named as far as its output tells.
         self.queues = [
-            Queue(re.sub(r"(?<!^)([A-Z])", r"-\1", name).lower(), fifo=url.endswith(".fifo"))
+            Queue(
+                known.get(key) or re.sub(r"\B([A-Z])", r"-\1", name).lower(),
+                fifo=url.endswith(".fifo"),
+            )
             for key, url in self._outputs.items()
             if (name := key.removeprefix(_LIVE)) != key and f"JoblaneDead{name}" in self._outputs
         ]
@@ -63,7 +70,7 @@ class LiveStack:
         """Whether a queue is yet to come, in a stack that has others."""
         settings = self._backend.settings
         own = self._outputs.get(output_name(queue.variable()))
-        if not self.queues or settings.get(queue.variable()) != own:
+        if not (self._name and self.queues) or settings.get(queue.variable()) != own:
             return False
         return not any(self.is_deployed_as(queue, deployed) for deployed in self.queues)
 
@@ -79,10 +86,10 @@ class LiveStack:
         ids = {names.of(queue, "Function").lower() for queue in self.queues}
         return [name for key, name in self._outputs.items() if key.lower() in ids]
 
-    def retained(self, registry: Registry) -> Iterator[Retained]:
+    def retained(self) -> Iterator[Retained]:
         if not self._name:
             return
-        adopted = (str(queue.arn).rpartition(":")[2] for queue in registry.queues.values())
+        adopted = (str(queue.arn).rpartition(":")[2] for queue in self._registry.queues.values())
         in_use = {*adopted, *map(_name_in, (*self.resources.values(), *self._outputs.values()))}
         prefix = self._name[:_SURELY_KEPT]
         for url in self._clients.pages("sqs", "list_queues", "QueueUrls", QueueNamePrefix=prefix):

@@ -30,13 +30,13 @@ def status(runtime: Runtime) -> dict[str, list[dict[str, Any]]]:
     queues = [_queue(runtime, queue) for queue in registry.queues.values()]
     tables = [(spec, table) for spec in registry.jobs.values() for table in spec.timetables]
     alarms: list[dict[str, Any]] = []
-    disabled: set[str] = set()
+    states: dict[str, bool] = {}
     if isinstance(backend, AwsBackend):
         with contextlib.suppress(JoblaneError):
             alarms = _alarms(backend)
         with contextlib.suppress(JoblaneError):
-            disabled = _disabled(backend) if tables else disabled
-    schedules = [_schedule(runtime, spec, table, disabled) for spec, table in tables]
+            states = _states(LiveStack(backend, registry)) if tables else states
+    schedules = [_schedule(runtime, spec, table, states) for spec, table in tables]
     return {"queues": queues, "schedules": schedules, "alarms": alarms}
 
 
@@ -86,18 +86,18 @@ def _alarms(backend: AwsBackend) -> list[dict[str, Any]]:
     ]
 
 
-def _disabled(backend: AwsBackend) -> set[str]:
-    """Return the logical ids of the schedules that are switched off."""
-    stack = LiveStack(backend)
+def _states(stack: LiveStack) -> dict[str, bool]:
+    """Return whether a schedule is on, by logical id."""
     off = {each["Name"] for each in stack.schedules(State="DISABLED")}
-    return {id for id, name in stack.resources.items() if name in off} if off else off
+    return {id: name not in off for id, name in stack.resources.items()}
 
 
 def _schedule(
-    runtime: Runtime, spec: JobSpec, table: Timetable, disabled: set[str]
+    runtime: Runtime, spec: JobSpec, table: Timetable, states: dict[str, bool]
 ) -> dict[str, Any]:
     last = last_turn(runtime, spec.name, spec.tick(table, "")["data"])
-    on = table.is_on(runtime.stage) and disabled.isdisjoint(dict(logical_ids(spec, table)))
+    live = [states[name] for name, _ in logical_ids(spec, table) if name in states]
+    on = all(live) if live else table.is_on(runtime.stage)
     upcoming = table.next_after(int(runtime.clock.now())) if on else None
     return {
         "job": spec.name,

@@ -59,6 +59,9 @@ class AwsBackend:
         *_, region, account, name = arn.split(":")
         return f"{self.clients.client('sqs', region).meta.endpoint_url}/{account}/{name}"
 
+    def attributes(self, url: str) -> dict[str, str]:
+        return dict(self.call("get_queue_attributes", url, AttributeNames=["All"])["Attributes"])
+
     def arn(self, url: str) -> str:
         if url not in self._arns:
             answer = self.call("get_queue_attributes", url, AttributeNames=["QueueArn"])

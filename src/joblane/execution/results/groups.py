@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from joblane.declarations.errors import InvalidDataError, UnknownJobError
-from joblane.declarations.message import Member, digest, new_id
+from joblane.declarations.message import Link, Member, digest, new_id
 from joblane.declarations.queue import LONGEST_DELAY, REMEMBERED
 from joblane.execution.producing import producer
 from joblane.execution.producing.bulk import send_many
@@ -118,3 +118,9 @@ def _call_back(runtime: Runtime, id: str, totals: list[int]) -> None:
 
 def _expiry(runtime: Runtime) -> float:
     return runtime.clock.now() + _LIFETIME
+
+
+def callback(runtime: Runtime, id: str) -> Link | None:
+    """Return the job that is to run when a group has ended."""
+    record = runtime.store.get((f"group#{id}", "record"))
+    return record.value.get("then") if record else None
