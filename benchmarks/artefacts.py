@@ -63,8 +63,8 @@ def _build(library):
 
 
 def _set_up_joblane(project):
-    run(Path(sys.executable).with_name("uv"), "build", "--wheel", "--out-dir", project)
-    (project / "requirements.txt").write_text(str(next(project.glob("*.whl"))))
+    run(Path(sys.executable).with_name("uv"), "build", "--wheel", "--out-dir", project / "dist")
+    (project / "requirements.txt").write_text(str(next(project.glob("dist/*.whl"))))
     for kind, parameters in _PARAMETERS.items():
         app = project / f"src/benchmarks/apps/joblane_{kind}.py"
         unused = "".join(

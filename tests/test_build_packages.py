@@ -1,5 +1,6 @@
 import hashlib
 import shutil
+import subprocess
 
 import pytest
 
@@ -137,6 +138,21 @@ def test_functions_share_one_install_until_an_input_changes(site):
     site.write("src/app.py", "handler = repr")
     site.build("Third")
     assert site.shipped("app.py", "Third") == "handler = repr"
+
+
+def test_a_new_file_is_not_missed_by_the_shortcut_that_make_takes(site):
+    def shortcut(name):
+        (site.built / name).mkdir()
+        options = "--runtime", RUNTIME, "--architecture", "x86_64", "--code", "src"
+        command = "sh", ".joblane/share.sh", *options, "--handler", "app.handler", site.built / name
+        return subprocess.run(command, cwd=site.root).returncode
+
+    site.write("src/empty/.env", "")
+    site.build("First")
+    assert shortcut("Function") == 0
+    assert site.own_files() == {"app.py"}
+    site.write("src/empty/new.txt", "")
+    assert shortcut("Third") == 1
 
 
 def test_the_next_sam_build_installs_afresh(site):

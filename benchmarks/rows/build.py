@@ -1,7 +1,9 @@
-"""`sam build` of five queues against one, each from an empty build folder and a warm cache."""
+"""`sam build` of five queues against one, in projects as `joblane init` makes them."""
 
+import shutil
 import sys
 import time
+from functools import partial
 
 from benchmarks.compare import Row, at_most, interleave
 from benchmarks.processes import run
@@ -23,10 +25,14 @@ def rows(quick):
             run(sys.executable, "-P", "-m", "joblane", "synth", cwd=root / name)
             sam("build", cwd=root / name)
 
-        def measure(name):
+        def measure(name, emptied):
+            if emptied:
+                shutil.rmtree(root / name / ".aws-sam")
             began = time.perf_counter()
             sam("build", cwd=root / name)
             return time.perf_counter() - began
 
-        samples = interleave(measure, ("five", "one"), 3 if quick else 7)
-    yield Row("`sam build`, by queues", *samples.values(), "s", at_most(1.3))
+        for work, emptied in (("in a fresh checkout", True), ("over the last build", False)):
+            timed = partial(measure, emptied=emptied)
+            samples = interleave(timed, ("five", "one"), 3 if quick else 7)
+            yield Row(f"`sam build` by queues, {work}", *samples.values(), "s", at_most(1.3))

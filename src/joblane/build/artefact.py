@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
-import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from joblane.build import sharing
 from joblane.build.imports import Imports
 from joblane.build.manifest import Manifest
 from joblane.build.packages import Packages
@@ -21,7 +22,7 @@ from joblane.build.runtime import LambdaRuntime
 from joblane.build.source import IGNORED, Source
 from joblane.build.tools import BuildError
 from joblane.declarations.errors import listing
-from joblane.declarations.message import digest
+from joblane.infra import bundle
 from joblane.infra.project import Project
 
 #: Lambda's limit for a function and its layers, unzipped.
@@ -48,6 +49,7 @@ class Build:
     ) -> None:
         self._project, self._runtime, self._handlers = project, runtime, handlers
         self._folders, self._output = [each.resolve() for each in folders], output.resolve()
+        self._arguments = bundle.arguments(*runtime, [*map(str, folders)], handlers)
         patterns = (project.settings.get(name, []) for name in ("include", "exclude"))
         self._source = Source(project.root, next(patterns), next(patterns), self._output)
         own = (folder / "requirements.txt" for folder in self._folders[:-1])
@@ -58,25 +60,25 @@ class Build:
 
     def run(self) -> list[str]:
         """Fill the output folder, and return what the user should know."""
-        if (self._output / _MARK).exists() or self._output.parent.match(".aws-sam/build"):
+        in_sam = self._output.exists() and self._output.parent.match(".aws-sam/build")
+        if in_sam or (self._output / _MARK).exists():
             shutil.rmtree(self._output)  # `sam build NAME` leaves the last build there.
         self._output.mkdir(parents=True, exist_ok=True)
         if any(self._output.iterdir()):
             raise BuildError(f"{self._output} is not empty.")
-        kind = digest(self._runtime, [*map(str, self._folders)], self._handlers)
-        with self._project.state_file(f"build-{kind}.json").open("a+") as record:
+        name = sharing.record_name(self._arguments)
+        with self._project.state_file(name).open("a+") as record:
             fcntl.flock(record, fcntl.LOCK_EX)  # `sam build --parallel` starts all at once.
-            files = self._source.collect(self._folders)
             record.seek(0)
-            if twin := self._find_twin(record.read(), files.values()):
-                _link(twin, _names_in(twin), self._output)
-                return [f"Shared the build of {twin.name}."]
+            if said := sharing.share(record.read(), str(self._output)):
+                return [said]
+            files = self._source.collect(self._folders)
             with tempfile.TemporaryDirectory(dir=self._output) as scratch:
-                packages = Packages(self._project, self._runtime, Path(scratch))
-                notes = self._assemble(packages, files)
-            stamp = self._stamp(self._output, files.values(), packages.local)
+                notes = self._assemble(Packages(self._project, self._runtime, Path(scratch)), files)
             record.truncate(0)
-            json.dump([str(self._output), [*map(str, packages.local)], stamp], record)
+            record.write(sharing.describe(str(self._output), self._inputs()))
+        shortcut = shlex.join([sys.executable, "-I", "-S", sharing.__file__])
+        self._project.state_file(bundle.SHARE).write_text(f'exec {shortcut} "$@"\n')
         return notes
 
     def _assemble(self, packages: Packages, files: dict[str, Path]) -> list[str]:
@@ -97,12 +99,13 @@ class Build:
         python = (packages.python, "-I", "-S", "-B")
         subprocess.run([*python, "-m", "compileall", *options, folder], capture_output=True)
         (folder / _MARK).touch()
-        shipped = _names_in(folder)
+        shipped = sharing.names_in(str(folder))
         size = _check_size({name: folder / name for name in shipped})
         provided = self._project.settings.get("provided", [])
         imports = Imports(packages.python, folder, self._source, provided)
         imports.check(self._handlers, own, self._runtime.runs_here)
-        _link(folder, shipped, self._output)  # Not what the application wrote as it loaded.
+        # Only what was there before the application was loaded, and could write.
+        sharing.link(str(folder), shipped, str(self._output))
         ignored = [
             os.path.relpath(path)
             for path, reason in self._source.left_out.items()
@@ -124,25 +127,11 @@ class Build:
             text = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
             (info / "METADATA").write_text(text, "utf-8")
 
-    def _find_twin(self, record: str, files: Iterable[Path]) -> Path | None:
-        """Return the artefact that this `sam build` has made from the same inputs, if any.
-
-        SAM empties its build folder first, so each run installs afresh.
-        """
-        with contextlib.suppress(ValueError, OSError, BuildError):
-            last, local, stamp = json.loads(record)
-            twin = Path(last)
-            beside = twin.parent == self._output.parent and twin != self._output
-            if beside and stamp == self._stamp(twin, files, map(Path, local)):
-                return twin
-        return None
-
-    def _stamp(self, artefact: Path, files: Iterable[Path], local: Iterable[Path]) -> str:
+    def _inputs(self) -> list[str]:
         root = self._project.root
-        inputs = [artefact, *files, root / "pyproject.toml", root / "constraints.txt"]
-        inputs += [path for each in self._manifests for path in each.files(root)]
-        inputs += [path for each in local for path in self._source.files(each).values()]
-        return digest([(str(path), path.stat().st_ctime_ns) for path in inputs if path.exists()])
+        settings = (root / name for name in ("pyproject.toml", "constraints.txt", ".gitignore"))
+        lists = (path for each in self._manifests for path in each.files(root))
+        return [*map(str, (*self._source.seen, *settings, *lists))]
 
 
 def _copy(files: dict[str, Path], folder: Path) -> None:
@@ -155,21 +144,6 @@ def _copy(files: dict[str, Path], folder: Path) -> None:
 
 def _code_of(package: Path) -> list[bytes]:
     return [path.read_bytes() for path in sorted(package.rglob("*.py"))]
-
-
-def _names_in(folder: Path) -> list[str]:
-    start = len(str(folder)) + 1
-    return [f"{parent}/{name}"[start:] for parent, _, names in os.walk(folder) for name in names]
-
-
-def _link(folder: Path, names: list[str], output: Path) -> None:
-    for parent in {os.path.dirname(name) for name in names}:
-        os.makedirs(f"{output}/{parent}", exist_ok=True)
-    for name in names:
-        try:
-            os.link(f"{folder}/{name}", f"{output}/{name}")
-        except OSError:  # Some shared folders have no links.
-            shutil.copy(f"{folder}/{name}", f"{output}/{name}")
 
 
 def _check_size(files: dict[str, Path]) -> int:

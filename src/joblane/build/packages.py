@@ -8,8 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import Distribution
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote, urlsplit
 
 from joblane.build.manifest import Manifest
 from joblane.build.runtime import LambdaRuntime
@@ -152,4 +151,4 @@ class Packages:
 
 def _local_folder(package: Distribution) -> Path | None:
     origin = json.loads(package.read_text("direct_url.json") or "{}")
-    return Path(url2pathname(urlsplit(origin["url"]).path)) if "dir_info" in origin else None
+    return Path(unquote(urlsplit(origin["url"]).path)) if "dir_info" in origin else None

@@ -42,6 +42,8 @@ class Source:
         self.folders: list[Path] = []
         #: The files whose names a function's own folder has taken.
         self.hidden: dict[str, Path] = {}
+        #: The files that ship, and the folders that were looked in.
+        self.seen: list[Path] = []
         #: The files and folders that do not ship, and why.
         self.left_out: dict[Path, str] = {}
 
@@ -85,6 +87,7 @@ class Source:
         return next(filter(None, map(self.left_out.get, (path, *path.parents))), None)
 
     def _walk(self, top: Path, folder: Path, inherited: str | None) -> Iterator[tuple[str, Path]]:
+        self.seen.append(folder)
         for path in sorted(folder.iterdir()):
             ending = "/" if path.is_dir() else ""
             bases = [base for base in (top, self._root) if path.is_relative_to(base)]
@@ -96,6 +99,7 @@ class Source:
                 self.left_out[path] = reason
             if not ending:
                 if not reason and path.is_file():
+                    self.seen.append(path)
                     yield names[0], path
             elif not reason or (self._include and reason != EXCLUDED):
                 yield from self._walk(top, path, reason)

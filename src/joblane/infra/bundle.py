@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from joblane.declarations.errors import DeclarationError
@@ -17,15 +17,16 @@ METADATA = {
     "ContextPath": FOLDER,
     "WorkingDirectory": ".",
 }
-#: In `.joblane/`. It holds the folder of the `joblane` that last ran synth on this machine.
-COMMANDS = "commands"
+#: In `.joblane/`. One names the folder of the `joblane` that last ran synth on this machine, and
+#: the other, which a build leaves, passes that build on to the next function.
+COMMANDS, SHARE = "commands", "share.sh"
 _HEAD = f"""\
 # `sam build` runs this from the project's root.
 
+SHARE := sh .joblane/{SHARE} "$$@" 2>/dev/null
 FIND := PATH="$$PATH:$$(cat .joblane/{COMMANDS} 2>/dev/null || echo .venv/bin):.venv/bin"
-BUILD := export $(FIND); command -v joblane >/dev/null \\
-	|| {{ echo "The build needs the joblane command on PATH." >&2; exit 1; }}; \\
-	joblane build
+BUILD := {{ $(FIND); command -v joblane >/dev/null && exec joblane build "$$@"; \\
+\techo "The build needs the joblane command on PATH." >&2; exit 1; }}
 """
 
 
@@ -58,12 +59,19 @@ def makefile(functions: Mapping[str, Mapping[str, Any]], source: str) -> str:
     rules = []
     for recipe, names in shared.items():
         handlers = sorted({str(functions[name].get("Handler")).replace("/", ".") for name in names})
-        words = ["--runtime", recipe.runtime, "--architecture", recipe.architecture]
-        words += [word for folder in recipe.folders for word in ("--code", folder)]
-        words += [word for handler in handlers for word in ("--handler", handler)]
+        words = _quoted(arguments(*recipe, handlers))
         targets = " ".join(f"build-{name}" for name in names)
-        rules.append(f'\n{targets}:\n\t@$(BUILD) {_quoted(words)} "$$ARTIFACTS_DIR"\n')
+        rules.append(f'\n{targets}:\n\t@set -- {words} "$$ARTIFACTS_DIR"; $(SHARE) || $(BUILD)\n')
     return _HEAD + "".join(rules)
+
+
+def arguments(
+    runtime: str, architecture: str, folders: Sequence[str], handlers: Sequence[str]
+) -> list[str]:
+    """Return the options of `joblane build`."""
+    words = ["--runtime", runtime, "--architecture", architecture]
+    words += [word for folder in folders for word in ("--code", folder)]
+    return words + [word for handler in handlers for word in ("--handler", handler)]
 
 
 def _recipe(name: str, properties: Mapping[str, Any], source: str) -> Recipe:
