@@ -73,8 +73,9 @@ def test_a_mistaken_pattern_is_an_error(site, setting, problem):
         ("def broken(:", "app.py, line 1"),
         ("def job():\n    from lib import nothing", "imports lib.nothing"),
         ("__import__('os').environ['KEY']\nSETTINGS = 'lib.missing'", "imports pandas"),
+        ("__import__('debug_' + 'toolbar')", "No module named 'debug_toolbar'"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_an_import_that_would_fail_is_named(site, code, problem, architecture):
     add(site, "lib/__init__.py", "lib/local.py", "ab_test.py")

@@ -7,6 +7,7 @@ import yaml
 from joblane.scaffold.origin import find_origin
 
 from support.projects import Project
+from support.wheels import wheel
 
 VERSION = find_origin(None).version
 WHEEL = f"infra/bundle/joblane-{VERSION}-py3-none-any.whl"
@@ -71,18 +72,44 @@ def test_a_url_that_others_can_reach_is_used_as_it_is(site):
         ("pyproject.toml", '[project]\nrequires-python = ">=3.9"', "python_version >= '3.11'"),
         ("pyproject.toml", '[project]\nrequires-python = "~=3.12.1"', 'runtime = "python3.12"'),
         ("pyproject.toml", '[project]\nname = "site"\n[tool.uv]\n', f'{{path = "{WHEEL}"}}'),
+        ("pyproject.toml", '[project]\nname = "site"\n[tool.uv]\n', '"pytest"]'),
+        (
+            "pyproject.toml",
+            BUILT_BY.replace("[b", f'dependencies = ["joblane @ file:{WHEEL}"]\n[tool.uv]\n[b'),
+            "joblane==",
+        ),
+        ("pyproject.toml", '[tool.poetry.dependencies]\npython = ">=3.13"\n', '">=3.11,<4"'),
         (
             "pyproject.toml",
             '[tool.poetry.dependencies]\npython = "^3.11"\n',
             f'{{path = "{WHEEL}"}}',
         ),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_an_existing_project_gets_the_dependency_in_its_own_form(site, name, before, after):
     site.write(name, before)
     site.cli("init")
     assert after in read(site, name)
+
+
+def test_compiled_requirements_keep_their_indexes_and_a_relative_wheel(site):
+    heading = "# By pip-compile.\n--no-index\n--find-links wheels\n\n"
+    site.write("wheels/README", "")
+    needs = {"aws_lambda_powertools": "3.99", "boto3": "1.99", "pydantic": "2.99", "tzdata": "1"}
+    for name, version in needs.items():
+        wheel(site.root / "wheels", name, version)
+    site.write("requirements.in", "")
+    site.write("requirements.txt", heading)
+    site.cli("init")
+    assert read(site, "requirements.txt").startswith(heading)
+    assert f"joblane @ file:{WHEEL}" in read(site, "requirements.txt")
+
+
+def test_pins_that_cannot_be_brought_up_to_date_are_an_error(site):
+    site.write("requirements.in", "./no-such-folder\n")
+    site.write("requirements.txt", "--no-index\n")
+    assert "could not be brought up to date" in site.cli("init", code=1).stderr
 
 
 def test_it_reports_exactly_what_it_changes_and_changes_nothing_twice(site):

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -70,7 +71,13 @@ class Project:
     def running(self, *arguments, log="log"):
         with open(self.root / log, "a") as file:
             process = subprocess.Popen(
-                [sys.executable, *arguments], cwd=self.root, env=self.env, stdout=file, stderr=file
+                [sys.executable, *arguments],
+                cwd=self.root,
+                env=self.env,
+                stdout=file,
+                stderr=file,
+                # A suite that a shell runs in the background inherits an ignored SIGINT.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         try:
             yield process

@@ -103,7 +103,7 @@ class Build:
         size = _check_size({name: folder / name for name in shipped})
         provided = self._project.settings.get("provided", [])
         imports = Imports(packages.python, folder, self._source, provided)
-        imports.check(self._handlers, own, self._runtime.runs_here)
+        imports.check(self._handlers, own, self._loadable(packages))
         # Only what was there before the application was loaded, and could write.
         sharing.link(str(folder), shipped, str(self._output))
         ignored = [
@@ -115,6 +115,17 @@ class Build:
         built = f"Built {size / 2**20:.0f} MiB for {self._runtime.name}, from {listed}."
         other = [_OTHER_JOBLANE] * (_code_of(folder / "joblane") != _code_of(_OUR_CODE))
         return [built, *[left] * bool(ignored), *other, *imports.notes]
+
+    def _loadable(self, packages: Packages) -> Path | None:
+        """Return a folder with the function's packages in a form that this machine can load."""
+        if self._runtime.runs_here:
+            return packages.folder
+        twin = Packages(self._project, self._runtime, packages.scratch, for_here=True)
+        try:
+            twin.install(self._manifests[0], self._manifests[1:])
+        except BuildError:
+            return None
+        return twin.folder
 
     def _describe_project(self, folder: Path) -> None:
         """Let the code ask `importlib.metadata` for its own version, as it can when installed."""

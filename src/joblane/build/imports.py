@@ -29,9 +29,11 @@ class Imports:
         self._provided = (*provided, *_IN_LAMBDA)
         self.notes: list[str] = []
 
-    def check(self, handlers: Sequence[str], files: Mapping[str, Path], loadable: bool) -> None:
-        """Read the project's `files`, and if they are `loadable` here, import the handlers too."""
-        ran = self._probe("load", handlers=handlers) if loadable else None
+    def check(
+        self, handlers: Sequence[str], files: Mapping[str, Path], packages: Path | None
+    ) -> None:
+        """Read the project's `files`, and import the handlers with `packages` that load here."""
+        ran = self._probe("load", handlers=handlers, packages=str(packages)) if packages else None
         loaded, failures = (set(ran["loaded"]), ran["failures"]) if ran else (set(), [])
         modules = [handler.rpartition(".")[0] for handler in handlers]
         own = [name for name in files if name.endswith(".py") and not name.startswith("joblane/")]
@@ -42,11 +44,11 @@ class Imports:
         absent = [
             {"by": "Lambda", "module": module, "required": True}
             for module in modules
-            if not any((self._artefact / name).exists() for name in _module_files(module))
+            if not _has(self._artefact, _module_files(module))
         ]
         missing = [each for each in (*absent, *read["missing"]) if each["module"] not in loaded]
         problems = [*read["broken"], *self._misled(read["uses"], files), *self._unresolved(missing)]
-        if problems := problems or [*self._failed(failures)]:
+        if problems := problems or [*self._failed(failures, files, packages)]:
             shown = "\n".join(problems[:_MAX_SHOWN])
             raise BuildError(f"The function would fail on Lambda.\n{shown}")
         if not ran:
@@ -74,14 +76,17 @@ class Imports:
                 told.add(file or module)
                 yield f"{each['by']} imports {_explain(module, file, reason)}"
 
-    def _failed(self, failures: list[dict[str, Any]]) -> Iterator[str]:
+    def _failed(
+        self, failures: list[dict[str, Any]], files: Mapping[str, Path], packages: Path | None
+    ) -> Iterator[str]:
         for each in failures:
             module, opened = each["module"] or "", str(each["file"] or "")
             wanted = [os.path.relpath(self._artefact / opened, self._artefact)] if opened else []
             file, reason = self._left_out(wanted or _module_files(module))
+            excused = self._is_provided(module) or self._only_for_lambda(module, files, packages)
             if file:
                 yield f"{each['handler']} needs {_explain(module, file, reason)}"
-            elif each["text"] and not self._is_provided(module):
+            elif each["text"] and not excused:
                 yield f"{each['handler']} cannot be imported: {each['text']}"
             else:
                 self.notes.append(
@@ -97,6 +102,15 @@ class Imports:
             ):
                 return os.path.relpath(path), reason
         return None, None
+
+    def _only_for_lambda(
+        self, module: str, files: Mapping[str, Path], packages: Path | None
+    ) -> bool:
+        """Whether a module is of a package that ships, and that this platform does without."""
+        top = module.partition(".")[0]
+        own = any(name.partition("/")[0] in (top, f"{top}.py") for name in files)
+        names = _module_files(top)
+        return _has(self._artefact, names) and not (own or _has(packages, names))
 
     def _is_provided(self, module: str) -> bool:
         return any(f"{module}.".startswith(f"{name}.") for name in self._provided)
@@ -115,6 +129,10 @@ class Imports:
                 timeout=_PATIENCE,
             )
         return json.loads(answer.read_text()) if answer.exists() else None
+
+
+def _has(folder: Path | None, names: list[str]) -> bool:
+    return bool(folder and any((folder / name).exists() for name in names))
 
 
 def _module_files(module: str) -> list[str]:

@@ -20,11 +20,17 @@ Installer = Callable[[list[str], list[str], list[str]], None]
 
 
 class Packages:
-    """An environment in `scratch` that holds what the function needs, and no more."""
+    """An environment in `scratch` that holds what the function needs, and no more.
 
-    def __init__(self, project: Project, runtime: LambdaRuntime, scratch: Path) -> None:
-        self._project, self._runtime, self._scratch = project, runtime, scratch
-        self._environment = scratch / "environment"
+    With `for_here`, the packages suit this machine in place of Lambda, and must not ship.
+    """
+
+    def __init__(
+        self, project: Project, runtime: LambdaRuntime, scratch: Path, for_here: bool = False
+    ) -> None:
+        self._project, self._runtime, self.scratch = project, runtime, scratch
+        self._for_here = for_here
+        self._environment = scratch / ("here" if for_here else "environment")
         self.python = runtime.make_environment(self._environment)
         self.folder = self._environment / "lib" / runtime.name / "site-packages"
         for own in self.folder.glob("_virtualenv.*"):
@@ -59,7 +65,8 @@ class Packages:
                 f"The packages of {files} cannot be installed for {self._runtime.name} on "
                 f"{self._runtime.architecture}.\n{error}"
             ) from None
-        self._correct(install, [each for each in self._installed() if each.name not in before])
+        if not self._for_here:
+            self._correct(install, [each for each in self._installed() if each.name not in before])
 
     def _correct(self, install: Installer, added: Sequence[Distribution]) -> None:
         """Install again what Lambda could not load, and what uv may have cached out of date."""
@@ -124,7 +131,7 @@ class Packages:
         )
 
     def _export(self, manifest: Manifest) -> Path:
-        exported, root = self._scratch / "poetry.txt", self._project.root
+        exported, root = self.scratch / "poetry.txt", self._project.root
         try:
             options = ("--only=main", "--with-credentials", f"--output={exported}")
             poetry("export", *options, cwd=root, python=self.python)
@@ -138,10 +145,11 @@ class Packages:
     def _aimed_at(self, glibc: int) -> list[str]:
         # Copies, since a link would let a change to the artefact reach uv's cache.
         options = [f"--python={self.python}", "--link-mode=copy", "--no-editable"]
-        return [*options, f"--python-platform={self._runtime.for_uv(glibc)}"]
+        platform = f"--python-platform={self._runtime.for_uv(glibc)}"
+        return options if self._for_here else [*options, platform]
 
     def _listing(self, name: str, lines: Sequence[str]) -> Path:
-        path = self._scratch / f"{name}.txt"
+        path = self.scratch / f"{name}.txt"
         path.write_text("\n".join(lines), "utf-8")
         return path
 

@@ -19,9 +19,9 @@ _NEVER_ON_LAMBDA = ("TYPE_CHECKING", "typing.TYPE_CHECKING", "__name__ == '__mai
 _BRANCHES = (ast.If, ast.Try, ast.TryStar, ast.With, ast.Match)
 
 
-def load(artefact: Path, handlers: list[str]) -> dict[str, Any]:
-    """Import the handlers as Lambda would."""
-    sys.path.insert(0, str(artefact))
+def load(artefact: Path, handlers: list[str], packages: str) -> dict[str, Any]:
+    """Import the handlers as Lambda would, but with `packages` that this machine can load."""
+    sys.path[:0] = dict.fromkeys([packages, str(artefact)])
     failures = []
     for handler in handlers:
         module, _, name = handler.rpartition(".")

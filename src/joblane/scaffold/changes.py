@@ -16,6 +16,8 @@ class Changes:
     def __init__(self, root: Path, say: Callable[[str], None]) -> None:
         self.root, self.say = root, say
         self._made: set[str] = set()
+        #: What the user must do before the project can be built.
+        self.undone: list[str] = []
 
     def create(self, name: str, content: str | bytes, replace: bool = False) -> None:
         path, data = self.root / name, content.encode() if isinstance(content, str) else content

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import shlex
 import sys
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from urllib.request import url2pathname
@@ -12,7 +14,14 @@ from urllib.request import url2pathname
 import tomlkit
 
 from joblane.build.ignored import Ignored
-from joblane.build.manifest import Manifest, is_bare, names_joblane, read_text, workspace
+from joblane.build.manifest import (
+    Manifest,
+    is_bare,
+    names_joblane,
+    poetry_table,
+    read_text,
+    workspace,
+)
 from joblane.build.tools import BuildError, poetry, uv
 from joblane.infra.project import Project
 from joblane.scaffold.changes import Changes, table
@@ -20,6 +29,9 @@ from joblane.scaffold.layout import OLDEST_PYTHON, minor_versions
 from joblane.scaffold.origin import Origin
 
 _NEW_ENOUGH = f" ; python_version >= '3.{OLDEST_PYTHON}'"
+_FOR_UV = "That suits uv. With pip, add --find-links infra/bundle."
+_FOR_PIP = "That suits pip. To use uv, add [tool.uv] to pyproject.toml and run joblane init again."
+_SOLVER_LINES = 20
 
 
 def is_portable(project: Project, manifest: Manifest) -> bool:
@@ -36,6 +48,8 @@ def is_portable(project: Project, manifest: Manifest) -> bool:
         if not places:
             return bool(source)
         place = places[0].partition(" ;")[0].replace("{root:uri}", ".")
+    if "file:" in place and manifest.kind == "pyproject" and _uses_uv(project, manifest):
+        return False  # That form is pip's, and uv cannot read it.
     if "file:" in place:
         place = url2pathname(re.sub(r".*file:(//)?", "", place))
     elif "://" in place or "@" in place:
@@ -52,7 +66,7 @@ def depend(
     # A lock covers every Python that the project allows, and Joblane has no release for older ones.
     too_old = minor_versions(project.pyproject)[0] < OLDEST_PYTHON
     if manifest.kind == "poetry":
-        _in_poetry(changes, origin, too_old)
+        _in_poetry(changes, origin, _pythons_for_poetry(project, too_old))
     elif manifest.kind == "requirements" or (manifest.kind == "pyproject" and not declared):
         _in_requirements(changes, origin, source)
     elif not declared or "dependencies" in declared.get("dynamic", ()):
@@ -60,6 +74,8 @@ def depend(
         return
     else:
         _in_pyproject(changes, origin, _uses_uv(project, manifest), too_old)
+    if origin.location.startswith("git+file:"):
+        changes.say("Only this machine has that repository. Give --from its folder to copy it in.")
     if manifest.path.suffix == ".lock":
         _lock(changes, manifest)
 
@@ -80,13 +96,27 @@ def _in_requirements(changes: Changes, origin: Origin, source: str) -> None:
     path, own = changes.root / "requirements.txt", f"{source}/requirements.txt"
     text = read_text(path) if path.exists() else ""
     typed = "requirements.in" if (changes.root / "requirements.in").exists() else path.name
-    line = f"./{origin.location}" if origin.wheel else f"joblane @ {origin.location}"
+    line = f"joblane @ {origin.location}"
+    if origin.wheel:
+        # pip-compile would make a plain path absolute.
+        line = f"./{origin.location}" if typed == path.name else f"joblane @ file:{origin.location}"
     included = source != "." and (changes.root / own).exists() and own not in text
     changes.add_lines(typed, [*[f"-r {own}"] * included, line], drop=_is_joblane)
     if typed != path.name or "--hash" in text:
-        hashes = ["--generate-hashes"] * ("--hash" in text)
-        compiling = ("pip", "compile", typed, "--emit-index-url", *hashes, "-o", path.name)
-        _pin(changes, path.name, lambda: uv(*compiling, cwd=changes.root))
+        _pin(changes, path.name, lambda: _compile(typed, path, text))
+
+
+def _compile(typed: str, path: Path, before: str) -> None:
+    """Keep the file's heading and its options, which say where its packages come from."""
+    heading = list(
+        takewhile(lambda line: line[:2] in ("", "--") or line[0] == "#", before.splitlines())
+    )
+    options = [
+        word for line in heading if line.startswith("--") for word in shlex.split(line, True)
+    ]
+    hashes = ["--generate-hashes"] * ("--hash" in before)
+    uv("pip", "compile", typed, "--no-header", *options, *hashes, "-o", path.name, cwd=path.parent)
+    path.write_text("".join(f"{line}\n" for line in heading) + read_text(path), "utf-8")
 
 
 def _in_pyproject(changes: Changes, origin: Origin, for_uv: bool, too_old: bool) -> None:
@@ -100,22 +130,33 @@ def _in_pyproject(changes: Changes, origin: Origin, for_uv: bool, too_old: bool)
         else:
             place = f"=={origin.version}" if for_uv else f" @ file:{origin.location}"
         place += _NEW_ENOUGH * too_old
-        if for_uv and "joblane[cli]" not in tomlkit.dumps(document):
-            table(document, "dependency-groups").setdefault("dev", []).append("joblane[cli]")
+        for tool in ("joblane[cli]", "pytest") if for_uv else ():
+            if f'"{tool}' not in tomlkit.dumps(document).replace("'", '"'):
+                table(document, "dependency-groups").setdefault("dev", []).append(tool)
         _point(document, place)
         if hatch:
             table(document, "tool", "hatch", "metadata")["allow-direct-references"] = True
         document.get("tool", {}).get("uv", {}).get("sources", {}).pop("joblane", None)
         if for_uv and origin.wheel:
             table(document, "tool", "uv", "sources")["joblane"] = _inline(path=origin.location)
+    if origin.wheel and not hatch:
+        changes.say(_FOR_UV if for_uv else _FOR_PIP)
 
 
-def _in_poetry(changes: Changes, origin: Origin, too_old: bool) -> None:
-    source = _poetry_source(origin) | ({"python": f">=3.{OLDEST_PYTHON}"} if too_old else {})
+def _pythons_for_poetry(project: Project, too_old: bool) -> str | None:
+    """Poetry refuses a project that allows a Python which one of its dependencies does not."""
+    declared = project.pyproject.get("project", {}).get("requires-python")
+    allowed = str(declared or poetry_table(project.pyproject).get("python", ""))
+    bounded = re.search(r"[<^~]|==|^3", allowed)
+    return None if bounded and not too_old else f">=3.{OLDEST_PYTHON},<4"
+
+
+def _in_poetry(changes: Changes, origin: Origin, pythons: str | None) -> None:
+    source = _poetry_source(origin) | ({"python": pythons} if pythons else {})
     with changes.pyproject(f"it depends on Joblane at {origin.location}") as document:
         if "dependencies" in document.get("project", {}):
             place = f"=={origin.version}" if origin.wheel else f" @ {origin.location}"
-            _point(document, place + _NEW_ENOUGH * too_old)
+            _point(document, f"{place}{_NEW_ENOUGH} and python_version < '4'" if pythons else place)
         own = table(document, "tool", "poetry")
         groups = [each.get("dependencies", {}) for each in own.get("group", {}).values()]
         for entries in (
@@ -165,11 +206,12 @@ def _lock(changes: Changes, manifest: Manifest) -> None:
     _pin(changes, manifest.path.name, lock)
 
 
-def _pin(changes: Changes, name: str, run: Callable[[], str]) -> None:
+def _pin(changes: Changes, name: str, run: Callable[[], object]) -> None:
     try:
         run()
     except BuildError as error:
-        changes.say(f"{name} could not be brought up to date; do that before you build.\n{error}")
+        why = "\n".join(str(error).splitlines()[-_SOLVER_LINES:])
+        changes.undone.append(f"{name} could not be brought up to date; do that first.\n{why}")
     else:
         changes.say(f"Changed {name}: it pins Joblane and what Joblane needs")
 

@@ -47,6 +47,9 @@ dependencies = [{runtime_needs}]
 [project.optional-dependencies]
 dev = [{dev_needs}, "pytest"]
 
+[dependency-groups]
+dev = [{group_needs}, "pytest"]
+
 [build-system]
 requires = ["hatchling"]
 build-backend = "hatchling.build"
@@ -86,5 +89,7 @@ def pyproject(name: str, origin: Origin) -> str:
     place = f"{{root:uri}}/{origin.location}" if origin.wheel else origin.location
     needs = [json.dumps(f"joblane{extra} @ {place}") for extra in ("", "[cli]")]
     sources = f'\n[tool.uv.sources]\njoblane = {{ path = "{origin.location}" }}\n'
-    text = _PROJECT.format(name=name, runtime_needs=needs[0], dev_needs=needs[1])
+    # uv installs the group unasked, and only hatchling knows {root:uri}.
+    group = json.dumps(f"joblane[cli]=={origin.version}") if origin.wheel else needs[1]
+    text = _PROJECT.format(name=name, runtime_needs=needs[0], dev_needs=needs[1], group_needs=group)
     return text + sources * bool(origin.wheel)

@@ -50,6 +50,8 @@ def start(root: Path, given: str | None, app: str | None, say: Callable[[str], N
         changes.create("samconfig.toml", files.SAMCONFIG.format(stack=name.replace("_", "-")))
     _add_ignored(changes)
     _add_template(changes, project, path, template)
+    if changes.undone:
+        raise ConfigurationError("\n".join(changes.undone))
 
 
 def _own_template(root: Path) -> tuple[Path | None, Draft | None]:
