@@ -55,13 +55,16 @@ async def spins_on_the_loop():
     spins()
 
 
-ANYWHERE = [spins, swallows, returns_when_stopped, awaits, spins_on_the_loop]
+def dawdles():
+    time.sleep(0.2)
+
+
+SYNC = [sleeps, waits_on_a_socket, backtracks, spins, swallows, returns_when_stopped]
 
 
 @pytest.mark.parametrize(
     ("job", "concurrency"),
-    [(job, 1) for job in (sleeps, waits_on_a_socket, backtracks, *ANYWHERE)]
-    + [(job, 3) for job in ANYWHERE],
+    [(job, 1) for job in (*SYNC, awaits, spins_on_the_loop)] + [(dawdles, 3), (awaits, 3)],
 )
 def test_an_overrun_is_stopped_and_fails_in_the_ordinary_way(job, concurrency):
     router = Router([Queue("default", concurrency=concurrency)])
@@ -127,6 +130,10 @@ STUBBORN = """
         time.sleep(60)
 
     @router.job(timeout=0.1, retry=Retry(backoff=100))
+    async def blocking():
+        time.sleep(60)
+
+    @router.job(timeout=0.1, retry=Retry(backoff=100))
     def deaf():
         while True:
             try:
@@ -154,7 +161,15 @@ STUBBORN = """
 
 @pytest.mark.parametrize(
     ("job", "concurrency"),
-    [("threaded", 2), ("deaf", 1), ("offloaded", 1), ("poisoned", 1), ("starved", 2)],
+    [
+        ("threaded", 2),
+        ("threaded", 1),
+        ("blocking", 1),
+        ("deaf", 1),
+        ("offloaded", 1),
+        ("poisoned", 1),
+        ("starved", 2),
+    ],
 )
 def test_the_batch_is_settled_and_the_process_ends(project, job, concurrency):
     queue = f"Queue('default', timeout=4, concurrency={concurrency})"

@@ -7,6 +7,7 @@ from joblane import (
     BusinessError,
     ConfigurationError,
     Context,
+    InvalidDataError,
     JoblaneError,
     Retry,
     Schedule,
@@ -30,7 +31,8 @@ def test_run_gives_the_outcome_of_an_attempt_and_data_passes_through_json(router
     assert box.run(divide, {"a": 1, "b": 0}, attempt=3).outcome == "dead"
     [letter] = box.dead(divide)
     assert (letter.name, letter.data) == ("divide", {"a": 1, "b": 0}) and "ZeroDiv" in letter.error
-    box.run(router.job("Echo")(lambda pair: pair), {"pair": (1, 2)}).assert_completed([1, 2])
+    with pytest.raises(InvalidDataError, match="pair: cannot travel"):
+        box.run(router.job("Echo")(lambda pair: pair), {"pair": (1, 2)})
 
 
 @pytest.mark.parametrize(

@@ -404,10 +404,12 @@ def test_both_health_checks_go_bad_while_the_worker_is_stuck(tmp_path):
 
     with worker(router, source, health=health):
         assert status() == 200 and health.file.exists()
-        assert isinstance(source.add("Stuck").exception(10), JobTimeoutError)
+        stuck, fine = source.add("Stuck"), source.add("Fine")
         eventually(lambda: status() == 503 and not health.file.exists())
-        assert source.add("Fine").result(10) == "fine"
+        assert not (stuck.done() or fine.done())
         release.set()
+        assert isinstance(stuck.exception(10), JobTimeoutError)
+        assert fine.result(10) == "fine"
         eventually(lambda: status() == 200 and health.file.exists())
     assert not health.file.exists()
 

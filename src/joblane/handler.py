@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Callable
 from math import inf
 from typing import Any
 
@@ -23,21 +21,17 @@ from joblane.declarations.queue import Queue
 from joblane.execution.batch import Batch
 from joblane.execution.decode import decode
 from joblane.execution.observing.failure import describe, quotes_data
+from joblane.execution.pacing import Pacing
 from joblane.execution.ports import Address, Record
 from joblane.execution.run import Run
+from joblane.execution.running.exiting import in_a_test
 from joblane.execution.runtime import Runtime
 
 
-def exit_process(code: int = 1) -> None:
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(code)
-
-
 class Handler:
-    def __init__(self, runtime: Runtime, end_process: Callable[[], None] | None) -> None:
+    def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
-        self._end_process = end_process
+        self._pacing = Pacing()
         self._sources: dict[str, Address] = {}
 
     def __call__(self, event: Any, context: Any = None) -> dict[str, Any]:
@@ -66,6 +60,11 @@ class Handler:
                 "The event's Records are not SQS messages as Lambda sends them. "
                 "Send other services' events through a queue."
             )
+        if any(type(each.get("body") or "") is not str for each in records):
+            raise UnknownEventError(
+                "A record's body is not a string. SQS delivers text, so write the job as a JSON "
+                "string there, or make the event with joblane event."
+            )
         return self._run(runs, source.queue, concurrency or source.queue.concurrency, context)
 
     def run_direct(self, event: Any, context: Any = None) -> Run:
@@ -90,7 +89,9 @@ class Handler:
         return run
 
     def _run(self, runs: list[Run], queue: Queue, concurrency: int, context: Any) -> Batch:
-        batch = Batch(runs, concurrency, _seconds_left(context, queue.timeout), self._end_process)
+        replaceable = not (self.runtime.sandboxed or in_a_test())
+        seconds = _seconds_left(context, queue.timeout)
+        batch = Batch(runs, concurrency, seconds, self._pacing, replaceable)
         batch.run()
         return batch
 
@@ -154,7 +155,7 @@ def answer(run: Run) -> dict[str, Any]:
         return result | {"code": error.code, "message": error.message}
     if kind == "finished" and run.spec:
         try:
-            result["output"] = run.spec.signature.dump_output(output)
+            result["output"] = run.spec.signature.output.show(output)
         except InvalidOutputError:
             run.logger.warning("the output is not JSON, and is left out of the answer")
     return result

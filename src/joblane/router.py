@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from joblane.backends import FromEnvironment
 from joblane.declarations.context import Context
-from joblane.declarations.errors import DeclarationError
+from joblane.declarations.errors import DeclarationError, InvalidDataError
 from joblane.declarations.queue import Queue
 from joblane.declarations.registry import Hook, Registry
 from joblane.declarations.retry import ExceptionTypes
@@ -21,7 +21,7 @@ from joblane.execution.producing.options import Options, Successor
 from joblane.execution.producing.producer import Prepared, as_prepared, prepare_named, send
 from joblane.execution.running.polling import in_thread
 from joblane.execution.runtime import Runtime
-from joblane.handler import Handler, exit_process
+from joblane.handler import Handler
 from joblane.job import Job
 
 if TYPE_CHECKING:
@@ -53,12 +53,12 @@ class Router:
         max_hops: int = 1000,
     ) -> None:
         try:
-            limits = count(max_hops, "max_hops"), exception_types(shutdown_on, "shutdown_on")
+            hops, fatal = count(max_hops, "max_hops"), exception_types(shutdown_on, "shutdown_on")
         except ValueError as error:
             raise DeclarationError(f"Router: {error}.") from None
-        self.registry = Registry(queues, settings or {})
-        runtime = Runtime(self.registry, Telemetry(logger, metrics), FromEnvironment(), *limits)
-        self._handler = Handler(runtime, exit_process)
+        self.registry = Registry(queues, settings or {}, fatal)
+        runtime = Runtime(self.registry, Telemetry(logger, metrics), FromEnvironment(), hops)
+        self._handler = Handler(runtime)
         self._parent: Router | None = None
 
     @property
@@ -109,6 +109,11 @@ class Router:
 
         if isinstance(jobs, str):
             self.runtime.registry.find(jobs)
+            if isinstance(data, Mapping | str | bytes):
+                raise InvalidDataError(
+                    f"enqueue_many takes a list with each job's data, not a {type(data).__name__}. "
+                    "For one job, use enqueue."
+                )
             return send_many(self.runtime, data, functools.partial(self.prepare, jobs))
         return send_many(self.runtime, jobs, as_prepared)
 

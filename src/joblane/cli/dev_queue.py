@@ -12,15 +12,16 @@ from joblane.cli.terminal import clean, text_telemetry
 from joblane.declarations.errors import JoblaneError
 from joblane.execution.ports import Address
 from joblane.execution.producing.ticker import Ticker
+from joblane.execution.running.forks import handle_signal
 from joblane.execution.runtime import Runtime
-from joblane.handler import Handler, exit_process
+from joblane.handler import Handler
 from joblane.infra.project import Project
 
 
 def main(
     app: str, anchor: int, tracebacks: bool, queue: str | None = None, first: bool = False
 ) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor.
+    handle_signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the supervisor.
     runtime = Project(app).router.runtime
     runtime.telemetry = text_telemetry(tracebacks)
     if queue:
@@ -38,8 +39,8 @@ def main(
 
 def _serve(runtime: Runtime, source: Address, anchor: int) -> None:
     stopping: list[int] = []
-    signal.signal(signal.SIGTERM, lambda number, _: stopping.append(number))
-    supervisor, handler = os.getppid(), Handler(runtime, exit_process)
+    handle_signal(signal.SIGTERM, lambda number, _: stopping.append(number))
+    supervisor, handler = os.getppid(), Handler(runtime)
     specs = [spec for spec in runtime.registry.jobs.values() if spec.queue == source.queue.name]
     ticker = Ticker(specs, runtime.stage, time.time(), anchor)
     while not stopping and os.getppid() == supervisor:

@@ -17,7 +17,7 @@ from joblane.cli.terminal import clean, print_json, print_table, span, text_tele
 from joblane.declarations.message import format_time, new_id
 from joblane.declarations.schedule import Timetable
 from joblane.declarations.spec import JobSpec
-from joblane.handler import Handler, answer, exit_process
+from joblane.handler import Handler, answer
 
 if TYPE_CHECKING:
     from joblane.infra.project import Project
@@ -51,7 +51,7 @@ def invoke(project: Project, job: str, data: Any, headers: Headers) -> None:
     backend = runtime.connect() or RehearsalBackend()
     runtime.connect = lambda: backend
     runtime.telemetry = text_telemetry(tracebacks=True, stderr=True)
-    run = Handler(runtime, exit_process).run_direct(message)
+    run = Handler(runtime).run_direct(message)
     if not run.acknowledged:
         raise SystemExit(1)
     print_json(answer(run))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import re
 import sys
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from typing import Any
 
 import click
 
+from joblane.declarations import digits
 from joblane.declarations.values import DAY, HOUR, MINUTE
 
 Command = Callable[..., Any]
@@ -52,7 +52,7 @@ def _read_data(text: str) -> Any:
                 source = file.read(_MAX_DATA + 1)
         if len(source) > _MAX_DATA:
             raise ValueError("it is over 8 MiB")
-        return json.loads(source)
+        return digits.parse(source)
     except (OSError, ValueError, RecursionError) as error:
         raise ValueError(f"it is not JSON, @FILE or -: {error}") from None
 

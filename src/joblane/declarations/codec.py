@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import json
+import contextlib
 from collections.abc import Collection, Mapping
 from types import NoneType, UnionType
 from typing import Any, NotRequired, Union, get_args, get_origin
 
 from pydantic_core import (
+    PydanticSerializationError,
     SchemaSerializer,
     SchemaValidator,
     ValidationError,
@@ -15,16 +16,18 @@ from pydantic_core import (
     to_jsonable_python,
 )
 
+from joblane.declarations import digits
+from joblane.declarations.fidelity import Comparison, Known, only_json
+from joblane.declarations.invalid import describe_invalid
+
+_UNREADABLE = (
+    " when it was read back from JSON; make its validators accept what its serialisers write, "
+    "or send the model's input as a dict"
+)
 _PLAIN = {str: "str", int: "int", float: "float", bool: "bool", NoneType: "none"}
 # Only for bytes and secrets do pydantic's defaults lose something on the way.
 _CONFIG: Any = {"ser_json_bytes": "base64", "val_json_bytes": "base64"}
 _OPAQUE = {"default", "expected", "members", "metadata", "custom_error_context"}
-# These hold what the annotation says, never what the input was.
-_SAFE_CONTEXT = {
-    *("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "actual_length"),
-    *("field_type", "pattern", "expected", "class", "class_name", "discriminator"),
-    *("max_digits", "decimal_places", "whole_digits"),
-}
 
 
 class Codec:
@@ -37,10 +40,14 @@ class Codec:
         self._fields = fields
         self._required = required
         self._names = set(fields)
-        self._ambiguous = False
+        self._any_sequence = False
+        #: Whether a decimal is asked for anywhere.
+        self.has_decimals = False
+        self._definitions: dict[str, Any] = {}
         self._serializer: SchemaSerializer | None = None
         plain = {name: _plain_schema(annotation) for name, annotation in fields.items()}
-        if all(plain.values()):
+        self.is_plain = all(plain.values())
+        if self.is_plain:
             # pydantic's schema builder takes 30 ms to import, and JSON's own types need none.
             schema: Any = {
                 "type": "typed-dict",
@@ -54,68 +61,94 @@ class Codec:
             schema = self._lossless(self._adapter().core_schema)
             self._validator = SchemaValidator(schema, _CONFIG, _use_prebuilt=False)
             self._serializer = SchemaSerializer(schema, _CONFIG, _use_prebuilt=False)
+        self._schema = schema
 
     def load(self, values: Any) -> dict[str, Any]:
         """Validate JSON values."""
-        if self._serializer is None:
-            return self.check(values)
-        try:
-            loaded: dict[str, Any] = self._validator.validate_json(to_json(values), by_name=True)
-        except ValidationError as error:
-            problem = describe_invalid(error, self._names)
-        else:
-            return loaded
-        raise ValueError(problem)
+        return self.check(values) if self._serializer is None else self._load(values, "constants")
 
     def check(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Validate Python values."""
         try:
             checked: dict[str, Any] = self._validator.validate_python(values)
         except ValidationError as error:
-            problem = describe_invalid(error, self._names)
+            problem = describe_invalid(error, self._names, values)
         else:
             return checked
         raise ValueError(problem)
 
-    def dump(self, values: Mapping[str, Any], exactly: bool = False) -> dict[str, Any]:
-        """Return JSON values that `load` accepts and, if `exactly`, restores to the same types."""
+    def dump(self, values: Mapping[str, Any], validated: bool = False) -> dict[str, Any]:
+        """Return JSON values from which `load` gives what `check` would, or if the values are
+        `validated` already, gives them again."""
         if self._serializer is None:
             return self.check(values)
-        dumped = self.serialise(values)
-        loaded = self.load(dumped)
-        if exactly and self._ambiguous:
-            try:
-                meant = self.check(values)
-            except ValueError:
-                return dumped  # They were given as JSON values, so there is no type to lose.
-            for name in values:
-                if not _same_types(meant[name], loaded[name]):
-                    raise ValueError(
-                        f"{name}: would arrive as another type; annotate it with its exact type, "
-                        "or give a union a discriminator"
-                    )
+        written = {} if validated else _json_among(values)
+        dumped = {
+            name: written[name] if name in written else self._serialise(name, value)
+            for name, value in values.items()
+        }
+        meant = values if validated else self._meant(values)
+        try:
+            loaded = self._load(dumped, "strings")  # As `encode` writes infinities.
+        except ValueError as error:
+            raise ValueError(f"{error}{'' if meant is None else _UNREADABLE}") from None
+        except Exception as error:
+            names = ", ".join(name for name in values if name not in written) or ", ".join(values)
+            raise ValueError(
+                f"{names}: a validator raised {type(error).__name__}{_UNREADABLE}"
+            ) from None
+        for name, value in values.items():
+            known: Known = "models" if meant is None else "types" if name in written else "values"
+            pair = (name, value if meant is None else meant[name], loaded[name])
+            if difference := Comparison(known, self._any_sequence).first([pair]):
+                raise ValueError(str(difference))
         return dumped
 
     def serialise(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return JSON values, whether or not they would be read back the same."""
         if self._serializer is None:
             return dict(to_jsonable_python(values))
-        dumped: dict[str, Any] = {}
-        for name, value in values.items():
-            try:
-                dumped |= self._serializer.to_python(
-                    {name: value}, mode="json", round_trip=True, by_alias=False, warnings=False
-                )
-            except Exception as error:
-                raise ValueError(
-                    f"{name}: cannot travel as JSON and arrive unchanged "
-                    f"({type(error).__name__}); annotate it with its exact type"
-                ) from None
-        return dumped
+        return {name: self._serialise(name, value) for name, value in values.items()}
+
+    def spell_out(self, name: str, value: Any) -> Any:
+        """Return a value from `digits.parse`, with strings for its decimals."""
+        return digits.spell_out({name: value}, self._schema, self._definitions)[name]
 
     def json_schema(self) -> dict[str, Any]:
         schema: dict[str, Any] = self._adapter().json_schema()
         del schema["title"]
         return schema
+
+    def _load(self, values: Any, infinities: Any) -> dict[str, Any]:
+        try:
+            text = to_json(values, inf_nan_mode=infinities)
+            loaded: dict[str, Any] = self._validator.validate_json(text, by_name=True)
+        except ValidationError as error:
+            problem = describe_invalid(error, self._names, values)
+        except PydanticSerializationError:
+            problem = "it is nested too deeply, or holds text that is not Unicode"
+        else:
+            return loaded
+        raise ValueError(problem)
+
+    def _meant(self, values: Mapping[str, Any]) -> dict[str, Any] | None:
+        """Return None for values that are valid only as JSON, if at all."""
+        try:
+            return self.check(values)
+        except Exception:
+            return None
+
+    def _serialise(self, name: str, value: Any) -> Any:
+        assert self._serializer
+        try:
+            return self._serializer.to_python(
+                {name: value}, mode="json", round_trip=True, by_alias=False, warnings=False
+            )[name]
+        except Exception as error:
+            raise ValueError(
+                f"{name}: cannot travel as JSON and arrive unchanged "
+                f"({type(error).__name__}); annotate it with its exact type"
+            ) from None
 
     def _adapter(self) -> Any:
         from pydantic import ConfigDict, TypeAdapter, with_config
@@ -144,52 +177,32 @@ class Codec:
             node["config"] = {**(node.get("config") or {}), **_CONFIG}
         if kind in ("model-fields", "typed-dict"):
             self._names.update(node["fields"])
-        self._ambiguous |= kind in ("union", "model", "dataclass", "any")
+        if kind in ("model", "dataclass"):
+            node["revalidate_instances"] = "never"  # That would run its validators once more.
+        if "ref" in node:
+            self._definitions[node["ref"]] = node
+        self.has_decimals |= kind == "decimal"
+        self._any_sequence |= (
+            kind == "is-instance" and getattr(node["cls"], "__name__", "") == "Sequence"
+        )
         if kind == "dataclass-field":
             self._names.add(node["name"])
         if kind == "any" and "serialization" not in node:
             node["serialization"] = {"type": "function-plain", "function": only_json}
         writer = node.get("serialization", {}).get("function")
+        # Should pydantic rename this, `dump` sees the asterisks arrive, and refuses.
         if getattr(writer, "__name__", "").startswith("_serialize_secret"):
             node["serialization"] = {"type": "function-plain", "function": _reveal}
         return node
 
 
-def only_json(value: Any) -> Any:
-    """Refuse what would arrive as another type, having no annotation to restore it."""
-    json.dumps(value, allow_nan=False)
-    return value
-
-
-def describe_invalid(error: ValidationError, names: Collection[str] | None = None) -> str:
-    """Say where and why validation failed, quoting no input. Keys outside `names` are input."""
-    problems = []
-    for detail in error.errors(include_input=False, include_url=False)[:5]:
-        place = detail["loc"]
-        known = names or (place[:1] if detail["type"] == "missing" else ())
-        where = ".".join(str(p) if isinstance(p, int) or p in known else "*" for p in place)
-        safe = _SAFE_CONTEXT.issuperset(detail.get("ctx", ()))
-        why = detail["msg"] if safe else f"Input is not valid ({detail['type']})"
-        problems.append(f"{where}: {why}" if where else why)
-    more = error.error_count() - len(problems)
-    return "; ".join(problems) + (f"; and {more} more" if more else "")
-
-
-def _same_types(meant: Any, got: Any) -> bool:
-    kind = type(got)
-    if kind is dict:
-        pairs = isinstance(meant, Mapping) and meant.keys() == got.keys()
-        return pairs and all(_same_types(meant[key], value) for key, value in got.items())
-    if kind in (list, tuple):
-        return isinstance(meant, list | tuple) and all(map(_same_types, meant, got))
-    fields = getattr(kind, "__pydantic_fields__", None) or getattr(
-        kind, "__dataclass_fields__", None
-    )
-    if fields is None:
-        return isinstance(meant, kind) or (kind is float and isinstance(meant, int))
-    return type(meant) is kind and all(
-        _same_types(getattr(meant, name, None), getattr(got, name, None)) for name in fields
-    )
+def _json_among(values: Mapping[str, Any]) -> dict[str, Any]:
+    found = {}
+    for name, value in values.items():
+        if type(value) in _PLAIN or type(value) in (dict, list):
+            with contextlib.suppress(ValueError):
+                found[name] = only_json(value)
+    return found
 
 
 def _reveal(secret: Any) -> Any:

@@ -25,11 +25,15 @@ class RetryAfter(Exception):
 
 
 class Snooze(Exception):
-    """Run again after `delay`, spending no attempt. JSON `state` comes back as `ctx.state`."""
+    """Run again after `delay`, spending no attempt. JSON `state` comes back as `ctx.state`.
 
-    def __init__(self, delay: Duration = 0, state: Any = None) -> None:
+    Without `state`, the job keeps the one that it has.
+    """
+
+    def __init__(self, delay: Duration = 0, state: Any = ...) -> None:
         self.delay = seconds(delay, "Snooze's delay")
-        self.state = state
+        self.keeps_state = state is ...
+        self.state = None if self.keeps_state else state
         super().__init__(self.delay)
 
 
@@ -44,6 +48,9 @@ def code_of(code: str | int | Enum) -> str:
 class BusinessError(Exception):
     """Finish with a code. The job is neither retried nor dead."""
 
+    #: The job that ended with it, when it is raised to somebody who waited for that job.
+    relayed_from: str | None = None
+
     def __init__(self, code: str | int | Enum, message: str = "") -> None:
         self.code = code_of(code)
         super().__init__(self.code, message)
@@ -51,6 +58,12 @@ class BusinessError(Exception):
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}" if self.message else self.code
+
+    def relayed(self, job: str) -> BusinessError:
+        """Return a copy for whoever waited for `job`. It cannot finish another job."""
+        copy = type(self).__new__(type(self), *self.args)
+        vars(copy).update(vars(self), relayed_from=job)
+        return copy
 
 
 class JoblaneError(Exception):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from datetime import UTC, datetime
-from typing import Any, Required, TypedDict
+from typing import Any, Required, TypedDict, cast
 
 from pydantic_core import SchemaValidator, ValidationError, to_json
 from pydantic_core import core_schema as schema
 
 from joblane.declarations.errors import InvalidMessageError, JobTooLargeError, NewerMessageError
-from joblane.declarations.queue import MAX_BYTES
+from joblane.declarations.parts import Unset
+from joblane.declarations.queue import LONGEST_DELAY, MAX_BYTES
 
 VERSION = 1
 MAX_SCHEDULER_INPUT = 256_000
@@ -39,14 +40,20 @@ class Member(TypedDict):
     size: int
 
 
-class Message(TypedDict, total=False):
+class Content(TypedDict, total=False):
+    """The fields that carry a job's arguments."""
+
+    data: Any
+    headers: dict[str, Any]
+    unset: Unset
+
+
+class Message(Content, total=False):
     """A decoded body. `docs/formats.md` describes each field."""
 
     v: int
     job: Required[str]
     id: str
-    data: Any
-    headers: dict[str, Any]
     schedule: int
     scheduled_at: str
     every: int
@@ -70,21 +77,54 @@ _COUNT = schema.int_schema(ge=0, le=10**9)
 _NAME = schema.str_schema(min_length=1, max_length=512, coerce_numbers_to_str=True)
 
 
-def _object(**fields: schema.CoreSchema) -> schema.CoreSchema:
-    required = {name: schema.typed_dict_field(inner) for name, inner in fields.items()}
-    return schema.typed_dict_schema(required, extra_behavior="allow")
+_TIME = schema.float_schema(ge=0, le=1e11)
 
 
-_LINK = _object(job=_NAME, id=_NAME, queue=_NAME)
+def _object(
+    required: dict[str, schema.CoreSchema],
+    optional: dict[str, schema.CoreSchema],
+    ref: str | None = None,
+) -> schema.CoreSchema:
+    fields = {name: schema.typed_dict_field(inner) for name, inner in required.items()}
+    for name, inner in optional.items():
+        # Other languages write null for a field that is not set.
+        fields[name] = schema.typed_dict_field(schema.nullable_schema(inner), required=False)
+    return schema.typed_dict_schema(fields, ref=ref)
+
+
+_LINK, _UNSET = map(schema.definition_reference_schema, ("link", "unset"))
+_FOLLOWERS: dict[str, schema.CoreSchema] = {
+    "headers": schema.dict_schema(),
+    "due": _TIME,
+    "channel": _NAME,
+    "then": _LINK,
+    "on_error": schema.dict_schema(values_schema=_LINK),
+}
+_DEFINITIONS = [
+    _object(
+        {"job": _NAME, "id": _NAME, "queue": _NAME},
+        {"delay": schema.float_schema(ge=0, le=LONGEST_DELAY), "group": _NAME, **_FOLLOWERS},
+        ref="link",
+    ),
+    _object(
+        {},
+        {
+            "fields": schema.list_schema(schema.str_schema()),
+            "parts": schema.dict_schema(values_schema=_UNSET),
+            "headers": schema.dict_schema(values_schema=_UNSET),
+            "each": _UNSET,
+        },
+        ref="unset",
+    ),
+]
 _OPTIONAL: dict[str, schema.CoreSchema] = {
     "v": _COUNT,
     "id": _NAME,
     "data": schema.any_schema(),
-    "headers": schema.dict_schema(),
+    "unset": _UNSET,
     "schedule": _COUNT,
     "scheduled_at": _NAME,
     "every": schema.int_schema(ge=1),
-    "due": schema.float_schema(ge=0, le=1e11),
     "hops": _COUNT,
     "runs": _COUNT,
     "allowed": _COUNT,
@@ -93,27 +133,22 @@ _OPTIONAL: dict[str, schema.CoreSchema] = {
     "once": schema.bool_schema(),
     "track": schema.bool_schema(),
     "ticket": _NAME,
-    "channel": _NAME,
-    "then": _LINK,
-    "on_error": schema.dict_schema(values_schema=_LINK),
-    "member": _object(group=_NAME, index=_COUNT, size=schema.int_schema(ge=1, le=10**9)),
+    "member": _object(
+        {"group": _NAME, "index": _COUNT, "size": schema.int_schema(ge=1, le=10**9)}, {}
+    ),
+    **_FOLLOWERS,
     "trace": schema.dict_schema(values_schema=schema.str_schema()),
 }
-
-
-def _optional(inner: schema.CoreSchema) -> schema.TypedDictField:
-    # Other languages write null for a field that is not set.
-    return schema.typed_dict_field(schema.nullable_schema(inner), required=False)
-
-
 _ENVELOPE = SchemaValidator(
-    schema.typed_dict_schema(
-        {
-            "job": schema.typed_dict_field(schema.str_schema(min_length=1, max_length=512)),
-            **{name: _optional(inner) for name, inner in _OPTIONAL.items()},
-        }
+    schema.definitions_schema(
+        _object({"job": schema.str_schema(min_length=1, max_length=512)}, _OPTIONAL), _DEFINITIONS
     )
 )
+
+
+def message_for(job: str, id: str | None, content: Content) -> Message:
+    message: Any = {"job": job, "id": id, **content} if id else {"job": job, **content}
+    return cast(Message, message)
 
 
 def decode(body: str) -> Message:
@@ -124,7 +159,10 @@ def decode(body: str) -> Message:
         message: Message = _ENVELOPE.validate_json(body.removeprefix("\ufeff"))
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
-        where = f"{first['loc'][0]!r}: " if first["loc"] else ""
+        fields = [
+            step for step in first["loc"] if step in ("job", "queue", "delay", "group", *_OPTIONAL)
+        ]
+        where = f"{'.'.join(map(str, fields))!r}: " if fields else ""
         problem = f"{where}{first['msg']}"
     else:
         # Of version 2, this release knows only the ticks that carry `every`.
@@ -138,16 +176,20 @@ def decode(body: str) -> Message:
 
 def encode(message: Message) -> tuple[str, int]:
     """Return a body that SQS accepts, and its size in bytes."""
-    raw = to_json({"v": VERSION, **message}, inf_nan_mode="strings")
-    if not raw.isascii():
-        # JSON allows these two characters and SQS does not.
-        raw = raw.replace("\ufffe".encode(), rb"\ufffe").replace("\uffff".encode(), rb"\uffff")
+    raw = escape_for_sqs(to_json({"v": VERSION, **message}, inf_nan_mode="strings"))
     if len(raw) > MAX_BYTES:
         raise JobTooLargeError(
             f"Job {message['job']!r} is {len(raw):,} bytes, over SQS's limit of 1 MiB "
             f"({MAX_BYTES:,}). Store the payload elsewhere, such as S3, and pass its key."
         )
     return raw.decode(), len(raw)
+
+
+def escape_for_sqs(raw: bytes) -> bytes:
+    """Escape the two characters that JSON allows and SQS does not."""
+    if raw.isascii():
+        return raw
+    return raw.replace("\ufffe".encode(), rb"\ufffe").replace("\uffff".encode(), rb"\uffff")
 
 
 def for_scheduler(body: str) -> str:
@@ -166,6 +208,10 @@ def digest(*parts: Any) -> str:
     import json
 
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def tick_id(job: str, data: Any, tick: float | None) -> str:
+    return f"tick-{digest(job, data, tick)}"
 
 
 def format_time(moment: float) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from joblane.declarations.errors import DeclarationError, UnknownJobError, suggest
+from joblane.declarations.message import Link
 from joblane.declarations.queue import Queue
 from joblane.declarations.spec import JobSpec
 from joblane.declarations.triggers import S3, Sns, Trigger
@@ -35,9 +36,13 @@ class Hook(NamedTuple):
 
 class Registry:
     def __init__(
-        self, queues: Iterable[Queue] | None, settings: Mapping[str, Mapping[str, Any]]
+        self,
+        queues: Iterable[Queue] | None,
+        settings: Mapping[str, Mapping[str, Any]],
+        shutdown_on: tuple[type[BaseException], ...],
     ) -> None:
         self.settings = settings
+        self._shutdown_on = shutdown_on
         self.jobs: dict[str, JobSpec] = {}
         #: Jobs by name and by alias.
         self.names: dict[str, JobSpec] = {}
@@ -63,6 +68,11 @@ class Registry:
             raise DeclarationError(f"No queue is named {name!r}. {suggest(name, self.queues)}")
         return self.queues[name]
 
+    def queue_of(self, link: Link) -> Queue:
+        """Return a successor's queue, or its job's if a deploy has removed that."""
+        spec = None if link["queue"] in self.queues else self.names.get(link["job"])
+        return self.queue(spec.queue if spec else link["queue"])
+
     def hooks(self, hooks: list[Hook], job: str) -> list[Hook]:
         """Return those of `hooks` that serve a job, the router's own first."""
         included = [hook for hook in hooks if hook.owner is not self and job in hook.owner.jobs]
@@ -84,6 +94,7 @@ class Registry:
         if spec.triggers and spec.name not in self.jobs:
             self._bind(spec)
         spec.settings = self.settings.get(spec.name, spec.settings)
+        spec.shutdown_on += self._shutdown_on
         self.jobs[spec.name] = spec
         self.names.update(dict.fromkeys((spec.name, *spec.aliases), spec))
         for parent in self._parents:

@@ -37,8 +37,10 @@ class Retry(NamedTuple):
             exception_types(self.never, "Retry's never"),
         )
 
-    def covers(self, error: BaseException) -> bool:
-        return isinstance(error, self.on) and not isinstance(error, self.never)
+    def covers(self, *errors: BaseException) -> bool:
+        """Whether to retry an error, given with the exception group that it came in."""
+        wanted = any(isinstance(each, self.on) for each in errors)
+        return wanted and not any(isinstance(each, self.never) for each in errors)
 
     def wait(self, attempt: int, chance: float = 0) -> float:
         """Return the wait after `attempt` of a checked policy. `chance` is from 0 to 1."""

@@ -1,18 +1,23 @@
-"""How a job's parameters and output map to a message."""
+"""How a job's parameters map to a message."""
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import typing
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, cast, get_args, get_origin
 
 from pydantic_core import to_jsonable_python
 
-from joblane.declarations.codec import Codec, only_json
+from joblane.declarations.codec import Codec
 from joblane.declarations.context import Context
-from joblane.declarations.errors import InvalidDataError, InvalidOutputError, suggest
+from joblane.declarations.errors import InvalidDataError, suggest
+from joblane.declarations.fidelity import only_json
+from joblane.declarations.message import Content
+from joblane.declarations.output import Output
+from joblane.declarations.parts import Unset, fields_of, restore_unset, unset_in
 
 _CONTEXT = (Context, Context | None)
 
@@ -57,7 +62,6 @@ class Signature:
         parameters = list(inspect.signature(function).parameters.values())[is_method:]
         first = parameters[0].name if parameters else ""
         self.takes_context = hints.get(first, Context if first == "ctx" else None) in _CONTEXT
-        self.output_type = hints.get("return", Any)
         self.types: dict[str, Any] = {}
         self.defaults: dict[str, Any] = {}
         self.places: dict[str, list[Place]] = {}
@@ -69,7 +73,10 @@ class Signature:
         )
         self._required = self.types.keys() - self.defaults.keys()
         self._codec = Codec(self.types, self._required)
-        self._output = Codec({"output": self.output_type}, ["output"]) if self._typed else None
+        self._takes_whole = any(Place(False, None) in places for places in self.places.values())
+        self._takes_keys = any(not p.header for places in self.places.values() for p in places)
+        self.takes_decimals = self._codec.has_decimals
+        self.output = Output(job, hints.get("return", Any))
 
     @property
     def takes_text(self) -> bool:
@@ -79,32 +86,30 @@ class Signature:
             for name, places in self.places.items()
         )
 
-    @property
-    def _typed(self) -> bool:
-        return self.output_type not in (Any, type(None))
-
-    def read(self, data: Any, headers: Mapping[str, Any] | None) -> dict[str, Any]:
-        """Return the job's arguments from a message's data and headers."""
+    def read(self, content: Content) -> dict[str, Any]:
+        """Return the job's arguments from a message."""
+        data = content.get("data")
         try:
+            if type(data) is not dict and self._takes_keys:
+                self._check_shape(data)
             if self._by_name:
-                if type(data) is not dict and data is not None and self.types:
-                    raise ValueError(
-                        f"it is a {type(data).__name__}, not an object; a parameter annotated "
-                        "Annotated[T, Data()] would take it whole"
-                    )
-                return self._codec.load(data if type(data) is dict else {})
-            found, rest = self._gather(data, headers or {})
-            return self._codec.load(found) | (rest if self._takes_rest else {})
+                arguments = self._codec.load(data if type(data) is dict else {})
+            else:
+                found, rest = self._gather(data, content.get("headers") or {})
+                arguments = self._codec.load(found) | (rest if self._takes_rest else {})
         except ValueError as error:
             raise self._invalid(error) from None
+        if unset := content.get("unset"):
+            self._restore(arguments, unset)
+        return arguments
 
     def write(
         self,
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any],
         headers: Mapping[str, Any] | None = None,
-    ) -> tuple[Any, dict[str, Any]]:
-        """Return the data and headers for a call. `headers` can stand in for its arguments."""
+    ) -> Content:
+        """Return what carries a call. `headers` can stand in for its arguments."""
         if args:
             positional = dict(zip(self.types, args, strict=False))
             if len(positional) < len(args) or positional.keys() & kwargs.keys():
@@ -120,17 +125,40 @@ class Signature:
                 if not self._takes_rest:
                     unknown = next(iter(rest))
                     raise ValueError(f"no parameter {unknown!r}. {suggest(unknown, self.types)}")
-                only_json(rest)
-            dumped = self._codec.dump(kwargs, exactly=True)
+                rest = {key: _untyped(key, value) for key, value in rest.items()}
+            dumped = self._codec.dump(kwargs)
         except (TypeError, ValueError) as error:
             raise self._invalid(error) from None
-        return (dumped, {}) if self._by_name else self._scatter(dumped, rest)
+        content: Content = {"data": dumped} if self._by_name else self._scatter(dumped, rest)
+        if not self._codec.is_plain and (unset := self._unset_in(kwargs)):
+            content["unset"] = unset
+        return content
+
+    def carry(self, data: Any, headers: Mapping[str, Any]) -> Content:
+        """Return what carries data that may hold more than the job takes, such as an output.
+
+        JSON is left for the job to validate. Other values need the job's annotations to travel.
+        """
+        with contextlib.suppress(ValueError):
+            return {"data": only_json(data)}
+        data = data if self._takes_whole else fields_of(data) or data
+        given = self.arguments(
+            data if self._takes_keys or isinstance(data, Mapping) else {}, headers
+        )
+        taken = {key: given[key] for key in given if key in self.types or self._takes_rest}
+        content = self.write((), taken)
+        for key in given.keys() - taken.keys():
+            with contextlib.suppress(ValueError):
+                content["data"][key] = only_json(given[key])
+        content.pop("headers", None)
+        return content
 
     def arguments(self, data: Any, headers: Mapping[str, Any]) -> Mapping[str, Any]:
         """Return what `write` takes, from data and headers as a producer would send them."""
         if self._by_name and isinstance(data, Mapping):
             return data
         try:
+            self._check_shape(data)
             found, rest = self._gather(data, headers)
         except ValueError as error:
             raise self._invalid(error) from None
@@ -142,38 +170,27 @@ class Signature:
             return to_jsonable_python(data, bytes_mode="base64")
         known = {key: value for key, value in data.items() if key in self.types}
         rest = {key: value for key, value in data.items() if key not in known}
-        return to_jsonable_python(rest) | self._codec.serialise(known)
-
-    def check_output(self, output: Any) -> Any:
-        """Return the output as its annotation validates it."""
         try:
-            if self._output:
-                return self._output.check({"output": output})["output"]
-            if output is not None and self.output_type is not Any:
-                raise ValueError("output: it is annotated None")
+            return to_jsonable_python(rest) | self._codec.serialise(known)
         except ValueError as error:
-            raise InvalidOutputError(f"Job {self._job!r} returned a bad {error}.") from None
-        return output
+            raise self._invalid(error) from None
 
-    def dump_output(self, output: Any) -> Any:
-        """Return the output as JSON values."""
-        try:
-            if self._output:
-                return self._output.dump({"output": output})["output"]
-            return to_jsonable_python(output, bytes_mode="base64")
-        except ValueError as error:
-            raise InvalidOutputError(f"Job {self._job!r} returned a bad output: {error}.") from None
-
-    def load_output(self, output: Any) -> Any:
-        return self._output.load({"output": output})["output"] if self._output else output
+    def spell_out(self, data: Any, headers: Any) -> tuple[Any, Any]:
+        """Return data and headers from `digits.parse`, with strings for their decimals."""
+        found = {False: data, True: headers}
+        for name, places in self.places.items():
+            for header, key in places:
+                source = found[header]
+                if key is None:
+                    found[header] = self._codec.spell_out(name, source)
+                elif isinstance(source, dict) and key in source:
+                    found[header] = source | {key: self._codec.spell_out(name, source[key])}
+        return found[False], found[True]
 
     @cached_property
     def json_schemas(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """The JSON Schema of the inputs, and of the output."""
-        output = Codec({"output": self.output_type}, ["output"]).json_schema()
-        output["properties"]["output"].pop("title", None)
-        definitions = {"$defs": output["$defs"]} if "$defs" in output else {}
-        return self._codec.json_schema(), output["properties"]["output"] | definitions
+        return self._codec.json_schema(), self.output.json_schema()
 
     def _add(self, parameter: inspect.Parameter, annotation: Any) -> None:
         name = parameter.name
@@ -227,7 +244,31 @@ class Signature:
             if header and key and key in headers
         }
 
-    def _scatter(self, values: dict[str, Any], rest: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def _check_shape(self, data: Any) -> None:
+        if not (data is None or isinstance(data, Mapping) or self._takes_whole):
+            raise ValueError(
+                f"it is a {type(data).__name__}, not an object; give a dict, or annotate a "
+                "parameter Annotated[T, Data()] to take it whole"
+            )
+
+    def _unset_in(self, arguments: Mapping[str, Any]) -> Unset:
+        unset: Any = {}
+        for name, value in arguments.items():
+            header, key = self.places[name][0]
+            if (found := unset_in(value)) and key is None:
+                unset = found | unset
+            elif found:
+                unset.setdefault("headers" if header else "parts", {})[key] = found
+        return cast(Unset, unset)
+
+    def _restore(self, arguments: Mapping[str, Any], unset: Unset) -> None:
+        for name, places in self.places.items():
+            for header, key in places:
+                inner = unset.get("headers") if header else unset.get("parts")
+                if found := unset if key is None else (inner or {}).get(key):
+                    restore_unset(arguments.get(name), found)
+
+    def _scatter(self, values: dict[str, Any], rest: dict[str, Any]) -> Content:
         headers: dict[str, Any] = {}
         whole: Any = {}
         for name, value in values.items():
@@ -236,8 +277,16 @@ class Signature:
                 whole = value
             else:
                 (headers if header else rest)[key] = value
-        return (whole | rest if rest else whole), headers
+        data = whole | rest if rest else whole
+        return {"data": data, "headers": headers} if headers else {"data": data}
 
     def _invalid(self, problem: object) -> InvalidDataError:
         text = f"Invalid data for job {self._job!r}: {problem}"
         return InvalidDataError(text if text.endswith((".", "?")) else f"{text}.")
+
+
+def _untyped(name: str, value: Any) -> Any:
+    try:
+        return only_json(value)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}; make it a parameter with an annotation") from None

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict
 
 from joblane.declarations.errors import DeclarationError, suggest
 from joblane.declarations.limit import Limit
-from joblane.declarations.message import Message
+from joblane.declarations.message import Message, message_for
 from joblane.declarations.retry import DEFAULT_RETRY, ExceptionTypes, Retry
 from joblane.declarations.schedule import Schedule, Timetable
 from joblane.declarations.signature import Signature
@@ -80,11 +80,12 @@ class JobSpec:
 
     def tick(self, timetable: Timetable, scheduled_at: str) -> Message:
         """Return the message that one of the job's schedules sends."""
-        data, headers = self.signature.write((), self.signature.arguments(timetable.data, {}))
-        tick: Message = {"job": self.name, "data": data}
-        if headers:
-            tick["headers"] = headers
-        return {**tick, "schedule": timetable.number, "scheduled_at": scheduled_at}
+        content = self.signature.write((), self.signature.arguments(timetable.data, {}))
+        return {
+            **message_for(self.name, None, content),
+            "schedule": timetable.number,
+            "scheduled_at": scheduled_at,
+        }
 
     def _read_target(self, target: Any) -> None:
         self.is_class = isinstance(target, type)

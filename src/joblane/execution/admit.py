@@ -29,7 +29,7 @@ def admit(run: Run) -> Outcome | None:
 
 
 def _admit_guarded(run: Run) -> Outcome | None:
-    from joblane.execution.guards import leases, limits
+    from joblane.execution.guards import limits, once, turns
     from joblane.execution.results import follow
 
     assert run.spec
@@ -46,9 +46,9 @@ def _admit_guarded(run: Run) -> Outcome | None:
     run.deadline = run.deadline_from(monotonic())
     refusal = (
         # The lease comes first: a run that seems to have crashed may only be running elsewhere.
-        leases.take_once(run)
+        once.take_once(run)
         or attempts.verdict(run)
-        or leases.take_turn(run)
+        or turns.take_turn(run)
         or limits.take_slot(run)
         or follow.begin(run)
         or attempts.claim(run)

@@ -12,9 +12,11 @@ from time import monotonic
 from joblane.execution.guards import attempts
 from joblane.execution.lifecycle import abandon, process
 from joblane.execution.outcome import deferred, held_back
+from joblane.execution.pacing import Pacing
 from joblane.execution.ports import answer_by
 from joblane.execution.receipts import delete, hide
 from joblane.execution.run import Run
+from joblane.execution.running.exiting import exit_process
 from joblane.execution.running.stopping import Abandoned, Alarm
 from joblane.execution.settle import settle
 
@@ -24,8 +26,8 @@ _WRITES_AT_ONCE = 32
 class Batch:
     """Runs jobs within `seconds`, keeping the last quarter, or 3 s, for settling them.
 
-    `end_process` is called when the process must not be used again. Without it, a job that
-    cannot be stopped is waited for.
+    A `replaceable` process is ended when it must not be used again. In any other, the batch goes
+    on, and a job that cannot be stopped is waited for as long as there is time.
     """
 
     def __init__(
@@ -33,11 +35,13 @@ class Batch:
         runs: Sequence[Run],
         concurrency: int,
         seconds: float,
-        end_process: Callable[[], None] | None,
+        pacing: Pacing,
+        replaceable: bool,
     ) -> None:
         self.runs = runs
         self._concurrency = concurrency
-        self._end_process = end_process
+        self._pacing = pacing
+        self._replaceable = replaceable
         began, reserve = monotonic(), min(seconds / 4, 3)
         usable = seconds - reserve
         self._ceiling = began + usable
@@ -45,8 +49,6 @@ class Batch:
         self._late_from = began + usable / 20
         self._least = min(usable / 20, 0.5)
         self._grace = reserve / 3
-        #: For each job name, the longest that it has needed to finish.
-        self._needs: dict[str, float] = {}
         #: For each FIFO group whose head did not finish, the head's delay.
         self._held: dict[str, float] = {}
         self._told: set[Run] = set()
@@ -119,12 +121,14 @@ class Batch:
             self._ended.acquire()
 
     def _run_lane(self, lane: Sequence[Run], alone: bool) -> None:
-        rescue = self._rescue if self._end_process else None
+        # Whoever rescues the batch's own thread cannot answer in its place, but only end it.
+        rescue = self._rescue if self._replaceable or not alone else None
         for run in lane:
             if run.group in self._held:
                 continue
             now = monotonic()
-            if self._halted or self._ceiling - now < self._needs.get(run.name, self._least):
+            late, left = now > self._late_from and self._begun, self._ceiling - now
+            if self._halted or left < self._least or (late and left < self._pacing.need(run)):
                 if run.group is not None:
                     self._held[run.group] = 0
                 continue
@@ -134,7 +138,9 @@ class Batch:
                 rescue,
                 alone,
             )
-            run.late = now > self._late_from and self._begun
+            run.late = late
+            if not self._replaceable:
+                run.rescue_from = self._ceiling
             run.unwritten = self._unwritten
             self._begun = True
             process(run)
@@ -142,15 +148,15 @@ class Batch:
 
     def _after(self, run: Run) -> None:
         assert run.outcome
-        if (run.stopped or run.fatal is not None) and run.ends_process:
-            self._halted = bool(self._end_process)
+        if run.stopped or run.interrupted or run.fatal is not None:
+            self._halted |= self._replaceable and run.ends_process
+        if run.duration is not None:
+            self._pacing.note(run.name, run.duration)
         if not run.acknowledged:
             if run.group is not None:
                 self._held[run.group] = run.outcome.delay
             if self._unwritten and len(self._unwritten) >= _WRITES_AT_ONCE:
                 self._write(run)
-        elif run.duration and run.duration > self._least and not run.stopped:
-            self._needs[run.name] = max(run.duration, self._needs.get(run.name, 0))
         if self._careful:
             self._told.add(run)
             (delete if run.acknowledged else hide)([run])
@@ -167,16 +173,17 @@ class Batch:
     def _rescue(self, run: Run) -> None:
         answer_by.set(self._answer_by)
         self._halted = True
-        try:
-            abandon(run)
-            self._after(run)
-        finally:
-            if run.thread == self._thread:
-                self._finish()
-            else:
-                self._ended.release()
+        if run.thread == self._thread:
+            self._finish()
+        else:
+            self._ended.release()
 
     def _finish(self) -> None:
+        # Only now, so that no retry and no follower can begin while their code still runs.
+        for run in self.runs if self._halted else ():
+            if run.abandoned:
+                abandon(run)
+                self._after(run)
         unfinished = [run for run in self.runs if not run.acknowledged]
         for run in unfinished:
             if not run.settled:
@@ -189,10 +196,10 @@ class Batch:
             hide([run for run in unfinished if not run.acknowledged and run not in self._told])
         if self.runs:
             self.runs[0].runtime.telemetry.flush(self.runs)
-        if self._halted and self._end_process and (cause := self._reason_to_end()):
+        if self._halted and self._replaceable and (cause := self._reason_to_end()):
             self.delete_acknowledged()
             cause.logger.critical("ending the process, so that it is replaced")
-            self._end_process()
+            exit_process()
 
     def _reason_to_end(self) -> Run | None:
         for run in self.runs:

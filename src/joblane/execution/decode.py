@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from pydantic_core import from_json
 
+from joblane.declarations import digits
 from joblane.declarations.errors import (
+    DeclarationError,
     HopLimitError,
     InvalidMessageError,
     JoblaneError,
 )
-from joblane.declarations.message import SCHEDULED_TIME, Message, digest, parse_time
+from joblane.declarations.message import SCHEDULED_TIME, Message, parse_time, tick_id
 from joblane.declarations.message import decode as decode_body
 from joblane.declarations.queue import MAX_BYTES
+from joblane.declarations.signature import Signature
 from joblane.declarations.values import MINUTE
 from joblane.execution.outcome import Outcome, deferred, skipped
 from joblane.execution.ports import Address, Record
 from joblane.execution.run import Run
 from joblane.execution.runtime import Runtime
 
-_PLAIN = frozenset({"v", "job", "id", "data", "headers"})
+_BARE_FLOAT = re.compile(r"[:,\[]\s*-?\d+[.eE]")
+_PLAIN = frozenset({"v", "job", "id", "data", "headers", "unset"})
 
 
 def decode(runtime: Runtime, source: Address | None, record: Record) -> Run:
@@ -59,7 +64,9 @@ def _is_bare_tick(message: Message, body: str) -> bool:
 def _read_foreign(run: Run, body: str) -> Message | None:
     from joblane.execution.foreign import read_body
 
-    return read_body(run, body)
+    message = read_body(run, body)
+    run.foreign = message is not None
+    return message
 
 
 def _route(run: Run, message: Message) -> None:
@@ -70,7 +77,8 @@ def _route(run: Run, message: Message) -> None:
         run.spec = spec = registry.names.get(message["job"]) or registry.find(message["job"])
         run.name = spec.name
         # Loaded here, since a job's timeout should neither pay for an import nor interrupt one.
-        spec.signature  # noqa: B018
+        if spec.signature.takes_decimals:
+            _keep_digits(run, spec.signature)
         if spec.is_async:
             import joblane.execution.running.loop  # noqa: F401
     except JoblaneError as error:
@@ -79,10 +87,20 @@ def _route(run: Run, message: Message) -> None:
         _read_extras(run, message)
 
 
+def _keep_digits(run: Run, signature: Signature) -> None:
+    message, body = run.message, run.record["body"]
+    if run.foreign or _BARE_FLOAT.search(body):
+        exact = message if run.foreign else digits.parse(body.removeprefix("\ufeff"))
+        message["data"], headers = signature.spell_out(exact.get("data"), exact.get("headers"))
+        if headers:
+            message["headers"] = headers
+
+
 def _read_extras(run: Run, message: Message) -> None:
     run.tracked = bool(message.get("track") or (run.spec and run.spec.track))
     run.followed = run.tracked or any(map(message.get, ("channel", "then", "on_error", "member")))
     _read_tick(run, message.get("scheduled_at"))
+    _check_successors(run, message)
     if (message.get("hops") or 0) > run.runtime.max_hops:
         raise HopLimitError(
             f"A chain of jobs that enqueue jobs passed the hop limit of {run.runtime.max_hops}. "
@@ -90,6 +108,15 @@ def _read_extras(run: Run, message: Message) -> None:
         )
     if (early := (message.get("due") or 0) - run.runtime.clock.now()) > 0:
         run.outcome = deferred("it is not due yet", early)
+
+
+def _check_successors(run: Run, message: Message) -> None:
+    """Before the job runs, since its result would have nowhere to go."""
+    try:
+        for link in filter(None, (message.get("then"), *(message.get("on_error") or {}).values())):
+            run.runtime.registry.queue_of(link)
+    except DeclarationError as error:
+        run.problem = DeclarationError(f"A successor of job {run.name!r} cannot be sent. {error}")
 
 
 def _read_tick(run: Run, text: Any) -> None:
@@ -107,4 +134,4 @@ def _read_tick(run: Run, text: Any) -> None:
     if (every := run.message.get("every")) and run.tick % every >= MINUTE:
         run.outcome = skipped("this tick falls between two of the interval's")
     if not run.message.get("id"):
-        run.id = f"tick-{digest(run.name, run.data, run.tick)}"
+        run.id = tick_id(run.name, run.data, run.tick)

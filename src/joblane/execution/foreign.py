@@ -8,6 +8,7 @@ from urllib.parse import unquote_plus
 
 from pydantic_core import from_json, to_json
 
+from joblane.declarations import digits
 from joblane.declarations.errors import InvalidMessageError, JoblaneError, UnknownJobError
 from joblane.declarations.message import Message, digest, format_time
 from joblane.declarations.queue import MAX_ENTRIES, Queue
@@ -34,6 +35,7 @@ def read_body(run: Run, body: str) -> Message | None:
     if queue is None:
         return None
     run.id = letters.redrive_note(run.record)[1] or run.id
+    event = _from_s3_through_sns(registry, queue, event) or event
     match event:
         case {"Service": "Amazon S3", "Event": "s3:TestEvent"}:
             run.outcome = skipped("it is S3's test event")
@@ -49,6 +51,19 @@ def read_body(run: Run, body: str) -> Message | None:
         if message := _read_plain(run, queue, body, event):
             return message
         raise
+
+
+def _from_s3_through_sns(registry: Registry, queue: Queue, event: Any) -> Any:
+    """Return what S3 sent to a topic, unless a job takes that topic's messages as they are."""
+    match event:
+        case {"Type": "Notification", "TopicArn": str(topic), "Message": str(text)} if "s3" in text:
+            match inner := _parse(text):
+                case {"Service": "Amazon S3", "Event": "s3:TestEvent"}:
+                    return inner
+                case {"Records": [{"eventSource": "aws:s3"}, *_]} if _bound(registry, queue, S3):
+                    taken = _bound(registry, queue, Sns, lambda on: on.matches(topic))
+                    return None if taken else inner
+    return None
 
 
 def read_event(runtime: Runtime, event: Any, queue: Queue | None = None) -> Message | None:
@@ -95,7 +110,7 @@ def _read_eventbridge(
                 return _read_s3(registry, queue, _S3_DETAIL_TYPES[kind], detail, event, str)
     job = _require(job, f"{source} events of type {kind!r}")
     headers = {key.replace("-", "_"): value for key, value in event.items() if key != "detail"}
-    data = _data(registry, job, detail if isinstance(detail, str) else to_json(detail).decode())
+    data = _data(registry, job, detail if isinstance(detail, str) else digits.write(detail))
     return _message(job, data, headers, event.get("id"))
 
 
@@ -175,7 +190,9 @@ def _data(registry: Registry, job: str, text: str) -> Any:
 
 def _parse(text: str) -> Any:
     try:
-        return from_json(text.removeprefix("\ufeff"))
+        text_alone = text.removeprefix("\ufeff")
+        from_json(text_alone)  # It refuses what is nested too deeply to travel on.
+        return digits.parse(text_alone)
     except ValueError:
         return text
 

@@ -8,27 +8,34 @@ from time import monotonic
 from joblane.declarations.errors import JobTimeoutError
 from joblane.execution.admit import admit
 from joblane.execution.observing.telemetry import notify
-from joblane.execution.outcome import Outcome, deferred
+from joblane.execution.outcome import Outcome, deferred, leaves
 from joblane.execution.perform import Unfit, perform
 from joblane.execution.run import Run
 from joblane.execution.running.stopping import Gone, watchdog
 from joblane.execution.settle import settle
 
+#: Seconds for which an abandoned job stays hidden at least, so that its process ends first.
+_UNTIL_THE_END = 2
+
 
 def process(run: Run) -> None:
     """Take a decoded run to its outcome, and note whether it may be acknowledged."""
-    try:
-        outcome = run.outcome or admit(run) or _attempt(run)
-    except Exception as error:
-        run.runtime.telemetry.fault("the job could not be started", error, run)
-        outcome = deferred("the job could not be started", min(5 * run.receives, 300))
-    settle(run, outcome)
+    settle(run, _outcome_of(run))
 
 
 def abandon(run: Run) -> None:
-    """Settle a job that could not be stopped."""
+    """Settle a job that could not be stopped, as its process is about to end."""
     run.duration = run.runtime.clock.now() - run.started
-    settle(run, _stopped(run, None))
+    outcome = _stopped(run, None)
+    settle(run, outcome._replace(delay=max(outcome.delay, _UNTIL_THE_END)))
+
+
+def _outcome_of(run: Run) -> Outcome:
+    try:
+        return run.outcome or admit(run) or _attempt(run)
+    except Exception as error:
+        run.runtime.telemetry.fault("the job could not be started", error, run)
+        return deferred("the job could not be started", min(5 * run.receives, 300))
 
 
 def _attempt(run: Run) -> Outcome:
@@ -45,7 +52,7 @@ def _attempt(run: Run) -> Outcome:
     except Gone:
         raise
     except BaseException as error:
-        run.duration = monotonic() - began
+        run.duration, run.raised = monotonic() - began, error
         return _stopped(run, error) if run.stopped else _failed(run, error)
     run.duration = monotonic() - began
     if run.stopped:
@@ -58,7 +65,7 @@ def _attempt(run: Run) -> Outcome:
 def _failed(run: Run, error: BaseException) -> Outcome:
     if isinstance(error, Unfit):
         return Outcome("dead", error=error.cause)
-    if isinstance(error, run.runtime.shutdown_on + (run.spec.shutdown_on if run.spec else ())):
+    if run.spec and any(isinstance(each, run.spec.shutdown_on) for each in (error, *leaves(error))):
         run.fatal = error
     return run.decide(error)
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
-from joblane.declarations.errors import BusinessError, Permanent, RetryAfter, Snooze
+from joblane.declarations.errors import BusinessError, JobFailedError, Permanent, RetryAfter, Snooze
 from joblane.declarations.retry import Retry
+from joblane.execution.observing.failure import GROUP
 
 Kind = Literal[
     "finished", "retrying", "dead", "failed", "snoozed", "handed_off", "deferred", "skipped"
 ]
 CANCELLED = "it was cancelled"
+_STEERING = (BusinessError, Snooze, Permanent, RetryAfter)
+_GRAVITY = ("finished", "snoozed", "retrying", "dead")
 
 
 class Outcome(NamedTuple):
@@ -25,21 +28,49 @@ class Outcome(NamedTuple):
     reason: str = ""
 
 
-def decide(
-    error: BaseException, attempt: int, allowed: int, retry: Retry, chance: float
-) -> Outcome:
-    """Return the outcome of a run that raised. `chance`, from 0 to 1, is the jitter."""
-    if isinstance(error, BusinessError):
-        return Outcome("finished", error=error)
-    if isinstance(error, Snooze):
-        return Outcome("snoozed", output=error.state, delay=error.delay)
-    if isinstance(error, Permanent) or attempt >= allowed:
-        return Outcome("dead", error=error)
-    if isinstance(error, RetryAfter):
-        return Outcome("retrying", error=error, delay=error.delay)
-    if not retry.covers(error):
-        return Outcome("dead", error=error)
-    return Outcome("retrying", error=error, delay=retry.wait(attempt, chance))
+def decide(error: BaseException, retry: Retry, wait: float, last: bool, state: Any) -> Outcome:
+    """Return the outcome of a run that raised, on its `last` attempt or with a backoff to `wait`.
+
+    Of the errors in an exception group, the gravest decides, and then the longest wait.
+    """
+    outcomes = []
+    for each in leaves(error):
+        if isinstance(each, BusinessError) and each.relayed_from:
+            each = _as_failure(each)
+        if isinstance(each, BusinessError):
+            outcomes.append(Outcome("finished", error=each))
+        elif isinstance(each, Snooze):
+            kept = state if each.keeps_state else each.state
+            outcomes.append(Outcome("snoozed", output=kept, delay=each.delay))
+        elif isinstance(each, RetryAfter) and not last:
+            outcomes.append(Outcome("retrying", error=each, delay=each.delay))
+        elif isinstance(each, Permanent) or last or not retry.covers(each, error):
+            outcomes.append(Outcome("dead", error=each))
+        else:
+            outcomes.append(Outcome("retrying", error=each, delay=wait))
+    chosen = max(outcomes, key=_gravity)
+    if len(outcomes) > 1 and chosen.error is not None:
+        vars(chosen.error)[GROUP] = error
+    return chosen
+
+
+def leaves(error: BaseException) -> list[BaseException]:
+    """Return the errors in an exception group at any depth, or else the error itself."""
+    if isinstance(error, BaseExceptionGroup) and not isinstance(error, _STEERING):
+        return [leaf for each in error.exceptions for leaf in leaves(each)]
+    return [error]
+
+
+def _gravity(outcome: Outcome) -> tuple[int, bool, float]:
+    return _GRAVITY.index(outcome.kind), isinstance(outcome.error, Permanent), outcome.delay
+
+
+def _as_failure(error: BusinessError) -> JobFailedError:
+    failure = JobFailedError(
+        f"Job {error.relayed_from!r}, which this job waited for, ended with code {error.code!r}. "
+        "Catch BusinessError around result() to act on it."
+    )
+    return failure.with_traceback(error.__traceback__)
 
 
 def deferred(reason: str, delay: float = 0) -> Outcome:

@@ -33,14 +33,14 @@ def perform(run: Run) -> Any:
 def _validated(run: Run) -> Any:
     assert run.spec
     current.set(run)
-    signature, message = run.spec.signature, run.message
+    signature = run.spec.signature
     try:
-        arguments = signature.read(message.get("data"), message.get("headers"))
+        arguments = signature.read(run.message)
     except InvalidDataError as error:
         raise Unfit(error) from None
     output = _wrapped(run, arguments) if run.runtime.registry.middleware else _call(run, arguments)
     try:
-        return None if run.token else signature.check_output(output)
+        return None if run.token else signature.output.check(output)
     except InvalidOutputError as error:
         raise Unfit(error) from None
 

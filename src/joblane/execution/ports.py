@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
@@ -22,6 +23,14 @@ MAX_VALUE = 350_000
 
 #: The monotonic time after which nobody waits for a backend call.
 answer_by: ContextVar[float | None] = ContextVar("answer_by", default=None)
+
+
+def as_stored(value: Any) -> bytes:
+    """Return a value as the table holds it, which is also how every size is measured."""
+    # The escape that this gives a lone surrogate is JSON's own.
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(
+        errors="backslashreplace"
+    )
 
 
 class Clock:

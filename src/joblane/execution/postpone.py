@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import json
 from functools import partial
 from typing import Any
 
 from joblane.declarations.errors import InvalidDataError, InvalidOutputError, JoblaneError
+from joblane.declarations.fidelity import only_json
 from joblane.declarations.queue import MAX_STAY, MIN_RECEIVES
 from joblane.execution.guards import attempts
 from joblane.execution.outcome import Outcome
-from joblane.execution.ports import MAX_VALUE, Address
+from joblane.execution.ports import MAX_VALUE, Address, as_stored
 from joblane.execution.producing import producer
 from joblane.execution.receipts import longest_visibility
 from joblane.execution.run import Run
+
+_WAITS = ("retrying", "snoozed", "handed_off", "deferred")
 
 
 def postpone(run: Run) -> None:
@@ -24,7 +26,7 @@ def postpone(run: Run) -> None:
         _put_back(run)
     elif run.outcome.kind == "snoozed" and not run.kept:
         _send_copy(run, 0)
-    if run.followed and run.source and run.outcome.kind != "dead":
+    if run.followed and run.outcome.kind in (_WAITS if run.source else ("snoozed",)):
         from joblane.execution.results import follow
 
         run.guarded("the job's status could not be written", follow.postpone, run)
@@ -33,9 +35,9 @@ def postpone(run: Run) -> None:
 def _keep_state(run: Run) -> None:
     assert run.outcome
     try:
-        if len(json.dumps(state := run.outcome.output, allow_nan=False)) > MAX_VALUE:
+        if len(as_stored(state := only_json(run.outcome.output))) > MAX_VALUE:
             raise ValueError(f"it is over {MAX_VALUE:,} bytes")
-    except (TypeError, ValueError, RecursionError) as error:
+    except ValueError as error:
         problem = InvalidOutputError(f"Snooze's state cannot be kept as JSON: {error}.")
         run.outcome = Outcome("dead", error=problem)
         return

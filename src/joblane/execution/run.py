@@ -6,7 +6,6 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
-from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +42,8 @@ class Run(Context, Stoppable):
     spec: JobSpec | None = None
     #: Why the job cannot be called, when a deploy may yet mend that.
     problem: Exception | None = None
+    #: Whether the body is in another system's format.
+    foreign = False
     tick: float | None = None
     #: The bodies to send in place of a message that holds several jobs.
     parts: Sequence[str] = ()
@@ -75,8 +76,6 @@ class Run(Context, Stoppable):
     unwritten: list[Callable[[], object]] | None = None
     leases: tuple[Lease, ...] = ()
 
-    #: The monotonic time past which no deadline can be moved.
-    ceiling = inf
     #: Whether nothing else runs in the process, so that a crash is this job's doing.
     alone = True
     #: Whether neighbours have used up a real share of the invocation.
@@ -87,6 +86,10 @@ class Run(Context, Stoppable):
     outcome: Outcome | None = None
     settled = False
     acknowledged = False
+    #: What the job's code raised, until it is settled.
+    raised: BaseException | None = None
+    #: How many lines it has logged since its deadline.
+    late_lines = 0
     #: The job's error, if it is one that `shutdown_on` names.
     fatal: BaseException | None = None
 
@@ -136,7 +139,7 @@ class Run(Context, Stoppable):
     @property
     def logger(self) -> logging.LoggerAdapter[logging.Logger]:
         fields = {"job": self.name, "job_id": self.id, "attempt": self.attempt}
-        return JobLogger(self.runtime.telemetry.logger, fields)
+        return JobLogger(self, fields)
 
     def emit(self, data: Any) -> None:
         if self.followed:
@@ -171,7 +174,7 @@ class Run(Context, Stoppable):
 
     @property
     def ends_process(self) -> bool:
-        return self.fatal is not None or self.lingers
+        return self.fatal is not None or self.interrupted or self.lingers
 
     def guarded(self, complaint: str, step: Callable[..., object], *args: Any, **more: Any) -> bool:
         """Take a step whose failure is logged, and return whether it worked."""
@@ -183,7 +186,8 @@ class Run(Context, Stoppable):
         return True
 
     def decide(self, error: BaseException) -> Outcome:
-        return decide(error, self.attempt, self.allowed, self.retry, self.runtime.chance())
+        last, chance = self.attempt >= self.allowed, self.runtime.chance()
+        return decide(error, self.retry, self.retry.wait(self.attempt, chance), last, self.state)
 
     def renew_leases(self) -> None:
         for lease in self.leases:

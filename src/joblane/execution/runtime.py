@@ -28,11 +28,12 @@ class Runtime:
     #: Returns the backend, or None when the environment names none.
     connect: Callable[[], Backend | None]
     max_hops: int
-    shutdown_on: tuple[type[BaseException], ...]
     clock: Clock = field(default_factory=Clock)
     chance: Callable[[], float] = _chance
     #: An application's loop, to run async jobs on in place of Joblane's.
     loop: AbstractEventLoop | None = None
+    #: Whether a test is driving it, whose process must not be ended.
+    sandboxed: bool = False
     #: Hears that the queue will never take a deletion or a change of visibility.
     refused: Callable[[ConfigurationError], None] | None = None
 

@@ -9,6 +9,7 @@ from joblane.execution.observing.telemetry import notify
 from joblane.execution.outcome import Outcome, deferred
 from joblane.execution.ports import Address
 from joblane.execution.producing import producer
+from joblane.execution.release import release
 from joblane.execution.run import Run
 
 
@@ -27,6 +28,8 @@ def settle(run: Run, outcome: Outcome) -> None:
         runtime.telemetry.report(run)
     if runtime.registry.listeners:
         notify(run, outcome.kind)
+    if outcome.error is not None or outcome.output is not None or run.raised is not None:
+        release(run)
 
 
 def _act(run: Run) -> None:
@@ -44,6 +47,10 @@ def _act(run: Run) -> None:
         postpone(run)
     if not run.source and run.outcome.kind in ("retrying", "dead"):
         run.outcome = Outcome("failed", error=run.outcome.error)
+        if run.followed and run.runtime.optional_store:
+            from joblane.execution.results import follow
+
+            run.guarded("the job's status could not be written", follow.fail, run)
     if run.outcome.kind == "dead":
         _bury(run)
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
+from joblane.declarations import digits
 from joblane.declarations.errors import InvalidDataError, JoblaneError
 from joblane.declarations.message import new_id
 from joblane.declarations.queue import MAX_ENTRIES, Queue
@@ -149,7 +150,7 @@ def import_letters(runtime: Runtime, lines: Iterable[bytes], dry_run: bool) -> i
         for number, line in enumerate(lines, 1):
             try:
                 if line.strip():
-                    print(json.dumps(Letter.imported(json.loads(line), registry)), file=checked)
+                    print(json.dumps(Letter.imported(digits.parse(line), registry)), file=checked)
                     count += 1
             except (ValueError, TypeError, AttributeError, RecursionError) as error:
                 why = (

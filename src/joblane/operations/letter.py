@@ -7,10 +7,17 @@ from collections.abc import Collection
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json, to_json
-
+from joblane.declarations import digits
 from joblane.declarations.errors import InvalidDataError, JoblaneError
-from joblane.declarations.message import Message, decode, digest, format_time, new_id, parse_time
+from joblane.declarations.message import (
+    Message,
+    decode,
+    digest,
+    escape_for_sqs,
+    format_time,
+    new_id,
+    parse_time,
+)
 from joblane.declarations.queue import MAX_ATTRIBUTES, MAX_BYTES, Queue
 from joblane.declarations.registry import Registry
 from joblane.execution import letters
@@ -58,12 +65,10 @@ class Letter(NamedTuple):
         """Read a line that `exported` wrote, and somebody may have edited."""
         if not (isinstance(fields, dict) and fields.get("body") and "queue" in fields):
             raise InvalidDataError('It needs a "queue" and a "body".')
-        body = (
-            fields["body"] if isinstance(fields["body"], str) else to_json(fields["body"]).decode()
-        )
+        body = fields["body"] if isinstance(fields["body"], str) else digits.write(fields["body"])
         message = _envelope(body)
         if message and (spec := registry.names.get(message["job"])):
-            spec.signature.read(message.get("data"), message.get("headers"))
+            spec.signature.read(message)
         if len(body.encode()) > MAX_BYTES:
             raise InvalidDataError("Its body is over 1 MiB.")
         attributes = letters.own_attributes({"messageAttributes": fields.get("attributes")})
@@ -100,13 +105,13 @@ class Letter(NamedTuple):
         sending one `seed` twice to a FIFO queue makes one job."""
         body, message = self.body, _envelope(self.body)
         if message and ("data" in message or "v" in message):
-            fields = from_json(body.removeprefix("\ufeff"))
+            fields = digits.parse(body.removeprefix("\ufeff"))
             fresh = {k: v for k, v in fields.items() if k not in ("runs", "allowed", "hops")}
-            renewed = json.dumps(
-                fresh | {"id": message.get("id") or self.id}, separators=(",", ":")
+            renewed = escape_for_sqs(
+                digits.write(fresh | {"id": message.get("id") or self.id}).encode()
             )
             changed = fresh != fields or not message.get("id")
-            body = renewed if changed and len(renewed) <= MAX_BYTES else body
+            body = renewed.decode() if changed and len(renewed) <= MAX_BYTES else body
         note = {"dataType": "String", "stringValue": f"{sweep} {self.id}"}
         attributes: Attributes = {**self.attributes, letters.REDRIVE: note}
         size = len(body.encode())

@@ -13,7 +13,7 @@ from joblane.declarations.queue import Queue
 from joblane.declarations.schedule import Timetable
 from joblane.declarations.spec import JobSpec
 from joblane.declarations.values import MINUTE
-from joblane.execution.guards.leases import last_turn
+from joblane.execution.guards.turns import last_turn
 from joblane.execution.ports import Address
 from joblane.execution.runtime import Runtime
 from joblane.infra import names

@@ -16,8 +16,9 @@ from pydantic_core import to_jsonable_python
 from joblane.backends.embedded import EmbeddedBackend
 from joblane.declarations.context import Context
 from joblane.declarations.errors import JoblaneError
-from joblane.declarations.message import Message, encode, new_id
+from joblane.declarations.message import Content, Message, encode, message_for, new_id
 from joblane.declarations.registry import Hook
+from joblane.declarations.signature import Signature
 from joblane.declarations.values import Duration, count, seconds
 from joblane.execution import letters
 from joblane.execution.decode import decode
@@ -93,10 +94,11 @@ class Sandbox:
         self._open = backend = EmbeddedBackend(":memory:", self._clock)
         # With no date given, intervals count from now, so that a test's result never varies.
         self._anchor = 0 if self._start else self._clock.time
-        self._handler = Handler(runtime, end_process=None)
+        self._handler = Handler(runtime)
         self._before = dict(vars(runtime))
         runtime.telemetry = _Recorder(runtime.telemetry.given_logger, self.results)
         runtime.connect, runtime.clock = lambda: backend, self._clock
+        runtime.sandboxed = True
         runtime.chance = random.Random(0).random
         return self
 
@@ -121,10 +123,9 @@ class Sandbox:
     ) -> Result:
         """Deliver one job now, and nothing else. What it enqueues, or its retry, waits."""
         spec = self._registry.find(self._name(job))
+        content = _content(spec.signature, {} if data is None else data, headers or {})
         message: Message = {
-            "job": spec.name,
-            "id": new_id(),
-            "data": spec.signature.as_json({} if data is None else data),
+            **message_for(spec.name, new_id(), content),
             "headers": to_jsonable_python(headers or {}),
             "runs": count(attempt, "attempt") - 1,
         }
@@ -272,6 +273,16 @@ class Sandbox:
                 f"Expected {self._name(job)} {'' if wanted else 'not '}to be enqueued"
                 f"{f' with {part}' if part else ''}. Waiting:{waiting or ' nothing'}"
             )
+
+
+def _content(signature: Signature, data: Any, headers: Mapping[str, Any]) -> Content:
+    """Invalid data is delivered, to show what becomes of it. Data that would change is refused."""
+    as_json: Content = {"data": signature.as_json(data)}
+    try:
+        signature.read({**as_json, "headers": to_jsonable_python(headers)})
+    except Exception:
+        return as_json
+    return signature.carry(data, headers)
 
 
 def _name_of(run: Run) -> str:

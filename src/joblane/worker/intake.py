@@ -8,8 +8,8 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any, Protocol
 
-from joblane.declarations.errors import JobFailedError, WorkerStoppingError
-from joblane.declarations.message import Message, encode, new_id
+from joblane.declarations.errors import BusinessError, JobFailedError, WorkerStoppingError
+from joblane.declarations.message import Message, encode, message_for, new_id
 from joblane.execution.decode import decode
 from joblane.execution.run import Run
 from joblane.worker.pool import STOPPING, Lane, Pool
@@ -59,9 +59,9 @@ class Intake:
         future = JobFuture()
         try:
             signature = self.pool.runtime.registry.find(name).signature
-            data = signature.as_json({} if data is None else data)
-            message: Message = {"job": name, "data": data, "headers": dict(headers or {})}
-            self.submit({**message, "id": key or new_id()}, future)
+            content = signature.carry({} if data is None else data, headers or {})
+            content["headers"] = dict(headers or {})
+            self.submit(message_for(name, key or new_id(), content), future)
         except WorkerStoppingError:
             raise
         except Exception as error:
@@ -89,6 +89,8 @@ class Intake:
             error = WorkerStoppingError(f"Job {run.name!r} was not started: {reason}.")
         if error is None:
             future.set_result(output)
+        elif isinstance(error, BusinessError):
+            future.set_exception(error.relayed(run.name))
         elif isinstance(error, Exception):
             future.set_exception(error)
         else:

@@ -42,7 +42,7 @@ class IntervalSource:
         self._handle, self._logger, self._runtime = handle, logger, handle.pool.runtime
         for name, (_, data, _) in self._intervals.items():
             signature = self._runtime.registry.find(name).signature
-            signature.read(signature.as_json(data), None)
+            signature.read(signature.carry(data, {}))
 
         def serve() -> None:
             try:

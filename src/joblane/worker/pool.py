@@ -9,15 +9,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf
 from time import monotonic
-from typing import Any
 
-from joblane.declarations.errors import WorkerStoppingError
+from joblane.declarations.errors import JobTimeoutError, WorkerStoppingError
+from joblane.declarations.values import HOUR
 from joblane.execution.guards import attempts
 from joblane.execution.guards.leases import Lease
 from joblane.execution.lifecycle import abandon, process
 from joblane.execution.outcome import Outcome, deferred, held_back
 from joblane.execution.run import Run
-from joblane.execution.running.stopping import Abandoned
+from joblane.execution.running.stopping import Abandoned, watchdog
 from joblane.execution.running.threads import each
 from joblane.execution.runtime import Runtime
 from joblane.execution.settle import settle
@@ -25,6 +25,10 @@ from joblane.execution.settle import settle
 #: How often waiting jobs are looked at again.
 TICK = 0.02
 STOPPING = deferred("the worker is stopping")
+#: How many threads may stand in for stuck ones, for each of the pool's own.
+_SPARES = 3
+#: Well within the twelve hours for which SQS lets a message be kept.
+_LONGEST_OVERRUN = HOUR
 
 
 class Cap:
@@ -81,12 +85,15 @@ class Pool:
         self._order = itertools.count()
         self._exclusive = self._rousing = False
         self._idle = 0
-        self._stuck: set[Run] = set()
+        #: The jobs that are stuck, and whether another thread stands in for each.
+        self._stuck: dict[Run, bool] = {}
+        #: Called when a thread has been added.
+        self.on_room: list[Callable[[], None]] = []
         self._unreported: deque[Run] = deque()
 
     def start(self) -> None:
         for _ in range(self.size):
-            threading.Thread(target=self._work, name="joblane-worker", daemon=True).start()
+            self._add_thread()
 
     def submit(self, lanes: Iterable[Lane], delay: float = 0) -> None:
         with self._lock:
@@ -122,8 +129,46 @@ class Pool:
 
     @property
     def stuck(self) -> int:
-        """How many jobs were stopped at their deadlines, and are still there."""
-        return sum(run.lingers for run in list(self._stuck))
+        """How many jobs have outlived their deadlines, and are still there."""
+        return len(self._stuck)
+
+    @property
+    def spare(self) -> int:
+        """How many threads stand in for those of stuck jobs."""
+        return sum(list(self._stuck.values()))
+
+    @property
+    def loop_is_blocked(self) -> bool:
+        waits = (run.awaited for run in list(self._stuck))
+        return any(awaited and awaited.blocking_thread() for awaited in waits)
+
+    def watch_overruns(self) -> None:
+        """A stuck job keeps its message and its leases. Another thread takes its place, unless
+        the pool has just one, whose jobs may not be safe beside each other."""
+        now = monotonic()
+        with self._lock:
+            overdue = [
+                run for run in self.running if run.lingers and now > run.deadline + run.grace
+            ]
+            found = [run for run in overdue if run not in self._stuck]
+            for run in found:
+                self._stuck[run] = self.size > 1 and self.spare < _SPARES * self.size
+                if self._stuck[run]:
+                    self._add_thread()
+        for run in found:
+            run.logger.error("job is past its timeout, and cannot be stopped")
+        for listener in self.on_room if found else ():
+            listener()
+        for run in overdue:
+            if now > run.deadline + _LONGEST_OVERRUN:
+                self._fail(JobTimeoutError(f"Job {run.name!r} is an hour past its timeout."))
+
+    def abandon_stuck(self) -> None:
+        """Count a failure for each stuck job. The process must end next."""
+        for run in list(self._stuck):
+            if watchdog.abandon(run):
+                abandon(run)
+                self._report(run, self.running[run])
 
     def tend(self) -> None:
         """Let in what has become due."""
@@ -138,30 +183,30 @@ class Pool:
         self.runtime.telemetry.flush(runs)
 
     def renew_leases(self) -> None:
-        self._stuck -= {run for run in list(self._stuck) if not run.lingers}
-        leases = [lease for run in (*self.running, *self._stuck) for lease in run.leases]
+        leases = [lease for run in list(self.running) for lease in run.leases]
         each(self._renew, leases, self.runtime.width)
 
     def _renew(self, lease: Lease) -> None:
         lease.run.guarded("a lease could not be renewed", lease.renew)
+
+    def _add_thread(self) -> None:
+        threading.Thread(target=self._work, name="joblane-worker", daemon=True).start()
 
     def _work(self) -> None:
         try:
             while run := self._take():
                 if self.running[run].lapsed(run):
                     run.outcome = deferred("its visibility lapsed while it waited")
-                run.rescue = self._rescue
                 process(run)
+                with self._lock:
+                    replaced = self._stuck.pop(run, False)
                 self._end(run)
+                if replaced:
+                    return
         except Abandoned:
-            pass  # `_rescue` has taken this thread's place.
+            pass
         except BaseException as error:
             self._fail(error)
-
-    def _rescue(self, run: Any) -> None:
-        abandon(run)
-        self._end(run)
-        self._work()
 
     def _take(self) -> Run | None:
         with self._lock:
@@ -180,7 +225,7 @@ class Pool:
 
     def _start_next(self) -> Run | None:
         now = monotonic()
-        for lane in () if self._exclusive else self._waiting:
+        for lane in () if self._exclusive and len(self.running) > self.spare else self._waiting:
             run = lane.runs[0]
             caps = self.caps.get(run.name, ())
             if lane.cap:
@@ -190,7 +235,7 @@ class Pool:
             # After two crashes a job runs alone, so that a third is known to be its own. One is
             # not enough to idle the worker for: any deploy can cause it.
             suspect = attempts.crashed_twice(run)
-            if suspect and self.running:
+            if suspect and len(self.running) > self.spare:
                 return None
             for cap in caps:
                 cap.enter(now)
@@ -206,8 +251,6 @@ class Pool:
         assert run.outcome
         lane = self.running[run]
         self._report(run, lane)
-        if run.lingers:
-            self._stuck.add(run)
         if run.fatal is not None:
             self._fail(run.fatal)
         if not run.acknowledged:

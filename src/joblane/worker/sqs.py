@@ -85,6 +85,7 @@ class SqsSource:
         self._pollers = (
             1 if self._rate else min(math.ceil(self._width / 3), _MAX_POLLERS, self._runtime.width)
         )
+        self._pool.on_room.append(self._on_room)
         for _ in range(self._pollers if self._width and self._rate != 0 else 0):
             spawn(self._poll, self._held)
 
@@ -131,6 +132,10 @@ class SqsSource:
                 self._room.wait()
         return 0
 
+    def _on_room(self) -> None:
+        with self._lock:
+            self._rouse()
+
     def _rouse(self) -> None:
         """Wake one poller if there is room. It wakes the next."""
         if self._idle_pollers and self._wanted():
@@ -141,9 +146,10 @@ class SqsSource:
         """How many messages another receive should ask for now."""
         held, ahead = self._held, self._pollers * self._batch_size
         assert held is not None
-        if len(held) + self._asked > self._width + 3 * ahead:
+        width = self._width + (0 if self._cap else self._pool.spare)
+        if len(held) + self._asked > width + 3 * ahead:
             return 0
-        free = self._width - held.unsettled - self._asked
+        free = width - held.unsettled - self._asked
         if self._quick:
             return self._batch_size if free + ahead > 0 else 0
         # Receives overlap only for whole batches of a backlog, so an idle queue has one poll.

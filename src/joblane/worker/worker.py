@@ -8,16 +8,16 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterable
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any, Self
 
 from joblane.declarations.errors import DeclarationError, JoblaneError
 from joblane.declarations.values import Duration, count, seconds
 from joblane.execution.guards.leases import RENEWED
 from joblane.execution.observing.telemetry import Telemetry
+from joblane.execution.running import exiting, forks
 from joblane.execution.running.polling import in_thread
 from joblane.execution.running.threads import spawn
-from joblane.handler import exit_process as exit_now
 from joblane.router import Router
 from joblane.worker.health import Health
 from joblane.worker.intake import Intake, Source
@@ -64,13 +64,12 @@ class Worker:
         self._handle_signals = handle_signals
         self._exit_process = exit_process
         self._started: list[Source] = []
-        self._handlers: dict[int, Any] = {}
         self._starting = threading.Lock()
         self._stopping = threading.Lock()
         self._stopped = threading.Event()
         self._beating = threading.Lock()
         self._last_beat: float | None = None
-        self._signalled = self._blocking = self._should_exit = False
+        self._has_signals = self._signalled = self._blocking = self._should_exit = False
 
     @property
     def running(self) -> int:
@@ -84,9 +83,10 @@ class Worker:
             return False
         patience = self._health.stuck_after
         jammed = (
-            patience is not None and self.running == pool.size and now - pool.last_start > patience
+            patience is not None and self.running >= pool.size and now - pool.last_start > patience
         )
-        return now - self._last_beat < _SILENT and pool.stuck < pool.size and not jammed
+        stuck = pool.stuck >= pool.size or pool.loop_is_blocked
+        return now - self._last_beat < _SILENT and not (stuck or jammed)
 
     def start(self) -> None:
         """Start the sources in order, and return. If one fails, so does the worker."""
@@ -94,7 +94,9 @@ class Worker:
             raise JoblaneError("A worker starts once; make another.")
         self._last_beat = monotonic()
         if self._handle_signals and threading.current_thread() is threading.main_thread():
-            self._handlers = {each: signal.signal(each, self._on_signal) for each in _SIGNALS}
+            self._has_signals = True
+            for number in _SIGNALS:
+                forks.handle_signal(number, self._on_signal)
         try:
             with self._starting:
                 self._start()
@@ -109,9 +111,9 @@ class Worker:
         """Stop the sources, and wait up to `shutdown_timeout` for the running jobs."""
         self._shut_down()
         self._stopped.wait()
-        if threading.current_thread() is threading.main_thread():
-            while self._handlers:
-                signal.signal(*self._handlers.popitem())
+        if self._has_signals and threading.current_thread() is threading.main_thread():
+            self._has_signals = False
+            forks.restore_signals()
 
     def fail(self, error: BaseException) -> None:
         """Log the error, become unhealthy and stop. It returns at once, so jobs may call it."""
@@ -163,7 +165,8 @@ class Worker:
         self._health.beat(self.healthy)
         spawn(self._every, TICK, self.pool.tend)
         spawn(self._every, _BEAT, self._beat)
-        spawn(self._every, RENEWED / 4, self.pool.renew_leases)
+        spawn(self._every, _BEAT / 5, self.pool.watch_overruns)
+        spawn(self._renew_leases)
         logger.info("worker started", extra={"concurrency": self.pool.size})
 
     def _every(self, interval: float, chore: Callable[[], None]) -> None:
@@ -172,6 +175,12 @@ class Worker:
                 chore()
         except Exception as error:
             self.fail(error)
+
+    def _renew_leases(self) -> None:
+        self._every(RENEWED / 4, self.pool.renew_leases)
+        while self.running:  # The process goes on, and so do the jobs that had not ended.
+            self.pool.renew_leases()
+            sleep(RENEWED / 4)
 
     def _beat(self) -> None:
         with self._beating:
@@ -203,6 +212,8 @@ class Worker:
         self.pool.close()
         idle = self.pool.wait_until_idle(deadline - monotonic())
         self._guarded(stopped.result, max(deadline - monotonic(), 1))
+        if self._should_exit:
+            self._guarded(self.pool.abandon_stuck)
         for source in self._started:
             self._guarded(getattr(source, "close", lambda: None))
         logger.info("worker stopped", extra={"unfinished": self.running})
@@ -210,8 +221,8 @@ class Worker:
             self.pool.flush()
             self._guarded(self._health.stop)
             # An orderly exit would wait for whatever threads the unfinished jobs have started.
-            if self._should_exit and not (self._blocking and idle and not self.pool.stuck):
-                exit_now(self._code)
+            if self._should_exit and not (self._blocking and idle):
+                exiting.exit_process(self._code)
             self._stopped.set()
 
     def _stop_sources(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from joblane.backends.aws.clients import Clients, ServiceError
 from joblane.declarations.message import new_id
-from joblane.execution.ports import Item, Key, Value
+from joblane.execution.ports import Item, Key, Value, as_stored
 
 
 class DynamoStore:
@@ -117,4 +117,4 @@ def _value(raw: dict[str, Any]) -> Value:
 
 
 def _json(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"))
+    return as_stored(value).decode()

@@ -9,7 +9,7 @@ from typing import Any
 from joblane.backends.embedded.database import Database
 from joblane.declarations.errors import BackendError
 from joblane.declarations.message import new_id
-from joblane.execution.ports import Clock, Item, Key, Value
+from joblane.execution.ports import Clock, Item, Key, Value, as_stored
 
 _MAX_BYTES = 400_000  # DynamoDB's, so that what works here works there
 
@@ -71,9 +71,12 @@ class EmbeddedStore:
         return Item(json.loads(row[0]), row[1]) if row else None
 
     def _write(self, db: sqlite3.Connection, key: Key, value: Value, expires: float) -> Item:
-        item, text = Item(value, new_id()), json.dumps(value, separators=(",", ":"))
+        item, text = Item(value, new_id()), as_stored(value)
         if len(text) > _MAX_BYTES:
             raise BackendError("The item is over the table's limit of 400 KB.")
         db.execute("DELETE FROM items WHERE expires <= ?", (self._clock.now(),))
-        db.execute("REPLACE INTO items VALUES (?, ?, ?, ?, ?)", (*key, item.version, expires, text))
+        db.execute(
+            "REPLACE INTO items VALUES (?, ?, ?, ?, ?)",
+            (*key, item.version, expires, text.decode()),
+        )
         return item

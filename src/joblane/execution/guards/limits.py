@@ -5,6 +5,7 @@ from __future__ import annotations
 from joblane.declarations.errors import InvalidDataError
 from joblane.declarations.limit import Limit
 from joblane.declarations.message import digest
+from joblane.declarations.parts import identity
 from joblane.execution.guards.leases import Lease
 from joblane.execution.outcome import Outcome, deferred
 from joblane.execution.ports import Value
@@ -89,10 +90,15 @@ def take_slot(run: Run) -> Outcome | None:
     if limit.by is None:
         return Slot(run, limit, "").take()
     try:
-        arguments = signature.defaults | signature.read(run.data, run.headers)
+        arguments = signature.defaults | signature.read(run.message)
     except InvalidDataError as error:
         return Outcome("dead", error=error)
     except Exception as error:
         return run.decide(error)
+    value = arguments[limit.by]
+    # Where only one type can occur its text is enough, and the table holds such keys already.
+    plain = type(value) is str or (
+        type(value) is signature.types[limit.by] and type(value).__name__ in ("int", "UUID")
+    )
     # A digest, so that job data stays out of the table's keys.
-    return Slot(run, limit, digest(str(arguments[limit.by]))).take()
+    return Slot(run, limit, digest(str(value) if plain else identity(value))).take()

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import re
 import traceback
+from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from types import TracebackType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic_core import ValidationError
 
-from joblane.declarations.codec import describe_invalid
+from joblane.declarations.errors import BusinessError
+from joblane.declarations.invalid import describe_invalid
 
 MAX_MESSAGE = 1024
 MAX_TRACEBACK = 8192
 _MAX_CHAIN = 6
+#: The attribute by which an error that decided an outcome knows the group that it came in.
+GROUP = "_joblane_group"
+# How `str()`, `errors()` and `json()` of a validation error begin. All of them quote the input.
+_PYDANTICS_TEXT = re.compile(r"""\d{1,9} validation errors? for |\[?\{.type.: ?.\w+., ?.loc.""")
 
 
 class Failure(NamedTuple):
@@ -34,7 +42,7 @@ def describe(error: BaseException) -> Failure:
     if isinstance(error, RecordedError):
         return error.failure
     parts = []
-    for each in _chain(error):
+    for each in islice(related(error), _MAX_CHAIN):
         frames = "".join(traceback.format_tb(_from_user_code(each.__traceback__), limit=-30))
         heading = "Traceback (most recent call last):\n" if frames else ""
         parts.append(f"{heading}{frames}{type(each).__name__}: {_message(each)}")
@@ -42,9 +50,16 @@ def describe(error: BaseException) -> Failure:
     return Failure(type(error).__name__[:200], _message(error), text[-MAX_TRACEBACK:])
 
 
+def business_result(error: BusinessError) -> dict[str, Any]:
+    return {"code": _storable(error.code), "message": _storable(str(error.message))}
+
+
 def quotes_data(error: BaseException) -> bool:
     """Whether Python's own traceback for this would show a validation error's input."""
-    return any(isinstance(each, ValidationError) for each in _chain(error))
+    return any(
+        isinstance(each, ValidationError) or _PYDANTICS_TEXT.search(str(each.args))
+        for each in related(error)
+    )
 
 
 def _from_user_code(trace: TracebackType | None) -> TracebackType | None:
@@ -58,20 +73,19 @@ def _is_ours(trace: TracebackType) -> bool:
     return str(trace.tb_frame.f_globals.get("__name__")).startswith("joblane.execution.")
 
 
-def _chain(error: BaseException) -> Iterator[BaseException]:
+def related(error: BaseException) -> Iterator[BaseException]:
+    """Yield an error, then those that led to it or were raised together with it."""
     seen: set[int] = set()
-    left = [error]
-    while left and len(seen) < _MAX_CHAIN:
-        each = left.pop(0)
-        if id(each) in seen:
+    left = deque([error])
+    while left:
+        if id(each := left.popleft()) in seen:
             continue
         seen.add(id(each))
         yield each
         if isinstance(each, BaseExceptionGroup):
-            left += each.exceptions[:_MAX_CHAIN]
+            left += each.exceptions
         cause = each.__cause__ if each.__suppress_context__ else each.__context__
-        if cause is not None:
-            left.append(cause)
+        left += (other for other in (cause, vars(each).get(GROUP)) if other is not None)
 
 
 def _message(error: BaseException) -> str:
@@ -79,4 +93,14 @@ def _message(error: BaseException) -> str:
         text = describe_invalid(error) if isinstance(error, ValidationError) else str(error)
     except BaseException:
         return "(its text could not be read)"
+    if quoted := _PYDANTICS_TEXT.search(text[: 2 * MAX_MESSAGE]):
+        sources = (
+            each for each in (*error.args, *related(error)) if isinstance(each, ValidationError)
+        )
+        why = next(map(describe_invalid, sources), "(a validation error, without its input)")
+        text = text[: quoted.start()] + why
+    return _storable(text)
+
+
+def _storable(text: str) -> str:
     return text[:MAX_MESSAGE].encode(errors="backslashreplace").decode()

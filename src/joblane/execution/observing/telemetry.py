@@ -7,6 +7,7 @@ import inspect
 import logging
 import os
 import sys
+import threading
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from functools import cached_property, partial
 from math import inf
@@ -31,6 +32,9 @@ NET_FAILURES = "NetFailures"
 _WEIGHTS = {"retrying": 1, "dead": 1, "failed": 1, "finished": -9, "snoozed": -9, "handed_off": -9}
 _MAX_VALUES = 100  # of one metric in one record
 _MARGIN = 0.05
+_MAX_LATE_LINES = 1000
+#: `logging` raises for an extra field with one of these names.
+_RESERVED = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _LOGGING_KEYWORDS = ("exc_info", "stack_info", "stacklevel")
 
 
@@ -52,12 +56,26 @@ class Event(NamedTuple):
 class JobLogger(logging.LoggerAdapter[logging.Logger]):
     """Adds one job's fields to each line. Like Powertools, it takes more as keywords."""
 
+    def __init__(self, run: Run, fields: Mapping[str, Any]) -> None:
+        super().__init__(run.runtime.telemetry.logger, fields)
+        self._run = run
+
+    def isEnabledFor(self, level: int) -> bool:
+        run, enabled = self._run, super().isEnabledFor(level)
+        if enabled and run.lingers and run.thread == threading.get_ident():
+            # Nothing can stop a thread that runs away, and it would flood the log.
+            run.late_lines += 1
+            return run.late_lines <= _MAX_LATE_LINES
+        return enabled
+
     def process(
         self, msg: Any, kwargs: MutableMapping[str, Any]
     ) -> tuple[Any, MutableMapping[str, Any]]:
         own = {name: kwargs.pop(name) for name in _LOGGING_KEYWORDS if name in kwargs}
         extra = kwargs.pop("extra", None) or {}
-        return msg, {**own, "extra": {**extra, **kwargs, **(self.extra or {})}}
+        given = {**extra, **kwargs}
+        fields = {f"{key}_" if key in _RESERVED else key: given[key] for key in given}
+        return msg, {**own, "extra": fields | dict(self.extra or {})}
 
 
 class _Stdout:
@@ -191,7 +209,7 @@ def notify(run: Run, kind: str) -> None:
             details = (*run.outcome[1:], run.duration) if run.outcome else ()
             event = Event(kind, run.name, run.id, run.attempt, run.headers, *details)
         listening = Stoppable()
-        listening.grace = run.grace
+        listening.grace, listening.ceiling = run.grace, run.ceiling
         listening.deadline = min(run.ceiling + run.grace, (answer_by.get() or inf) - _MARGIN)
         try:
             if monotonic() < listening.deadline:
@@ -199,6 +217,7 @@ def notify(run: Run, kind: str) -> None:
                 watchdog.call(listening, call)
         except BaseException as error:
             runtime.telemetry.fault("a listener failed", error, run)
+        run.interrupted |= listening.interrupted
 
 
 def _listen(listener: Callable[[Event], Any], event: Event, loop: Any, watched: Stoppable) -> None:

@@ -15,8 +15,7 @@ from joblane.execution.producing.producer import (
     EnqueueError,
     Prepared,
     Unsent,
-    announce,
-    deliver,
+    deliver_jobs,
     handle_of,
     held,
 )
@@ -135,9 +134,7 @@ class _Sender:
         rejected = None
         try:
             if not self.outage:
-                for _, job in batch:
-                    announce(self._runtime, job)
-                rejected = deliver(self._runtime, to, [job.outgoing for _, job in batch])
+                rejected = deliver_jobs(self._runtime, to, [job for _, job in batch])
         except Exception as error:
             self.outage = error
         if rejected is None:

@@ -11,6 +11,7 @@ from joblane.execution.running.polling import apoll, in_thread, poll
 from joblane.execution.runtime import Runtime
 
 R_co = TypeVar("R_co", covariant=True)
+_ENDS = ("finished", "dead", "cancelled", "failed", "unsent")
 
 
 class Handle(Generic[R_co]):
@@ -24,7 +25,8 @@ class Handle(Generic[R_co]):
         self.id = id
 
     def status(self) -> str:
-        """Return queued, running, retrying, snoozed, handed_off, finished, dead or cancelled."""
+        """Return queued, running, retrying, snoozed, handed_off, finished, dead, cancelled,
+        failed (outside a queue) or unsent."""
         return str(self._read()["status"])
 
     def result(self, timeout: Duration | None = None) -> R_co:
@@ -59,7 +61,7 @@ class Handle(Generic[R_co]):
 
     def _ended(self) -> Value | None:
         record = self._read()
-        return record if record["status"] in ("finished", "dead", "cancelled") else None
+        return record if record["status"] in _ENDS else None
 
     def _output(self, record: Value | None) -> Any:
         match record:
@@ -67,9 +69,12 @@ class Handle(Generic[R_co]):
                 raise TimeoutError(f"Job {self.job!r} ({self.id}) has not ended yet.")
             case {"status": "cancelled"}:
                 raise JobFailedError(f"Job {self.job!r} was cancelled.")
+            case {"status": "unsent"}:
+                raise JobFailedError(f"Job {self.job!r} was not accepted by its queue.")
             case {"error": error, "message": message}:
-                raise JobFailedError(f"Job {self.job!r} is dead. {error}: {message}")
+                ended = "is dead" if record["status"] == "dead" else "failed"
+                raise JobFailedError(f"Job {self.job!r} {ended}. {error}: {message}")
             case {"code": code, "message": message}:
-                raise BusinessError(code, message)
+                raise BusinessError(code, message).relayed(self.job)
         spec = self._runtime.registry.names.get(self.job)
-        return spec.signature.load_output(record.get("output")) if spec else record.get("output")
+        return spec.signature.output.load(record) if spec else record.get("output")

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import sys
+from inspect import CO_GENERATOR
+from types import FrameType
+
+from joblane.declarations.errors import JoblaneError
 from joblane.execution.producing import producer
 from joblane.execution.producing.bulk import send_many
 from joblane.execution.running.polling import in_thread
@@ -15,21 +20,46 @@ class Hold:
         self._held = producer.Held(runtime, [])
 
     def __enter__(self) -> None:
-        self._token = producer.holding.set(self._held)
+        if _is_resumed_by_a_thread_pool(sys._getframe(1)):
+            raise JoblaneError(
+                "router.hold() can hold nothing in a sync dependency or generator, since each step "
+                "of one runs in a context of its own. Write it as `async def hold(): async with "
+                "router.hold(): yield`, and let the sync dependency depend on that."
+            )
+        self._enter()
 
     def __exit__(self, kind: object, *_: object) -> None:
         if jobs := self._leave(kind):
             send_many(self._held.runtime, jobs, producer.as_prepared)
 
     async def __aenter__(self) -> None:
-        self.__enter__()
+        self._enter()
 
     async def __aexit__(self, kind: object, *_: object) -> None:
         if jobs := self._leave(kind):
             await in_thread(send_many, self._held.runtime, jobs, producer.as_prepared)
+
+    def _enter(self) -> None:
+        self._held.outer = producer.holding.get()
+        self._token = producer.holding.set(self._held)
 
     def _leave(self, error: object) -> list[producer.Prepared] | None:
         producer.holding.reset(self._token)
         # A task that was started in the block and outlives it must send for itself.
         jobs, self._held.jobs = self._held.jobs, None
         return None if error else jobs
+
+
+def _is_resumed_by_a_thread_pool(frame: FrameType | None) -> bool:
+    """Whether a block will stay open after the thread's call has returned, as FastAPI has it."""
+    paused = False
+    while frame:
+        module, code = str(frame.f_globals.get("__name__")), frame.f_code
+        if module.startswith(("anyio.", "starlette.", "fastapi.")):
+            return paused
+        paused |= bool(code.co_flags & CO_GENERATOR)
+        entering = module == "contextlib" or code.co_name == "__enter__"
+        if not (entering or code.co_flags & CO_GENERATOR):
+            return False
+        frame = frame.f_back
+    return False

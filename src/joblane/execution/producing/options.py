@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Protocol, TypedDict, runtime_checkable
 
-from joblane.declarations.codec import only_json
 from joblane.declarations.errors import InvalidDataError, suggest
+from joblane.declarations.fidelity import only_json
 from joblane.declarations.queue import LONGEST_DELAY, Queue
 from joblane.declarations.values import Duration, seconds
 
@@ -51,8 +51,7 @@ def delay_of(job: str, queue: Queue, options: Options, now: float) -> float:
         for name, text in (*texts.items(), ("channel", channel_name(options))):
             if text is not None and not (isinstance(text, str) and 0 < len(text) <= 256):
                 raise ValueError(f"{name} must be a string of 1 to 256 characters")
-        if not all(isinstance(name, str) for name in only_json(dict(options.get("headers") or {}))):
-            raise ValueError("the names of headers must be strings")
+        _check_headers(options.get("headers") or {})
         delay = _delay(options.get("delay"), options.get("at"), now)
         if delay and queue.fifo:
             raise ValueError(
@@ -62,6 +61,16 @@ def delay_of(job: str, queue: Queue, options: Options, now: float) -> float:
     except (TypeError, ValueError) as error:
         raise InvalidDataError(f"Invalid options for job {job!r}: {error}") from None
     return delay
+
+
+def _check_headers(headers: Mapping[str, Any]) -> None:
+    for name, value in dict(headers).items():
+        if not isinstance(name, str):
+            raise ValueError("the names of headers must be strings")
+        try:
+            only_json(value)
+        except ValueError as error:
+            raise ValueError(f"header {name!r} takes JSON values, and {error}") from None
 
 
 def _delay(delay: Duration | None, at: datetime | None, now: float) -> float:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from pydantic_core import to_jsonable_python
+
 from joblane.declarations.errors import BackendError, InvalidDataError, JoblaneError
-from joblane.declarations.message import Message, digest, encode, new_id
+from joblane.declarations.message import Content, Message, digest, encode, message_for, new_id
+from joblane.declarations.parts import holds_secret, unset_in
 from joblane.declarations.queue import MAX_DELAY, Queue
 from joblane.declarations.spec import JobSpec
 from joblane.execution.observing import tracing
@@ -39,6 +43,8 @@ class Held:
     def __init__(self, runtime: Runtime, jobs: list[Prepared] | None) -> None:
         self.runtime = runtime
         self.jobs = jobs
+        #: The block that this one is in, which may be another router's.
+        self.outer: Held | None = None
 
 
 holding: ContextVar[Held | None] = ContextVar("holding", default=None)
@@ -46,7 +52,9 @@ holding: ContextVar[Held | None] = ContextVar("holding", default=None)
 
 def held(runtime: Runtime) -> list[Prepared] | None:
     block = holding.get()
-    return block.jobs if block and block.runtime is runtime else None
+    while block and (block.runtime is not runtime or block.jobs is None):
+        block = block.outer
+    return block.jobs if block else None
 
 
 class Unsent(NamedTuple):
@@ -80,8 +88,8 @@ def prepare_call(
     kwargs: Mapping[str, Any],
     options: Options,
 ) -> Prepared:
-    data, headers = spec.signature.write(args, kwargs, options.get("headers"))
-    return prepare(runtime, runtime.registry.queues[spec.queue], spec.name, data, headers, options)
+    content = spec.signature.write(args, kwargs, options.get("headers"))
+    return prepare(runtime, runtime.registry.queues[spec.queue], spec.name, content, options)
 
 
 def prepare_named(
@@ -89,25 +97,41 @@ def prepare_named(
 ) -> Prepared:
     registry = runtime.registry
     if queue is not None and name not in registry.names:
-        return prepare(runtime, registry.queue(queue), name, data, {}, options)
+        return prepare(runtime, registry.queue(queue), name, _undeclared(name, data), options)
     spec = registry.find(name)
-    arguments = spec.signature.arguments(data, options.get("headers") or {})
-    data, headers = spec.signature.write((), arguments)
-    return prepare(runtime, registry.queue(queue or spec.queue), spec.name, data, headers, options)
+    if spec.signature.takes_decimals:
+        data, _ = spec.signature.spell_out(data, None)
+    content = spec.signature.write((), spec.signature.arguments(data, options.get("headers") or {}))
+    return prepare(runtime, registry.queue(queue or spec.queue), spec.name, content, options)
+
+
+def _undeclared(job: str, data: Any) -> Content:
+    """Another program has the annotations, so the data goes as pydantic writes it."""
+    try:
+        written = to_jsonable_python(data, bytes_mode="base64")
+    except Exception as error:
+        raise InvalidDataError(
+            f"The data for job {job!r} is not JSON ({type(error).__name__})."
+        ) from None
+    if holds_secret(data):
+        raise InvalidDataError(
+            f"The data for job {job!r} holds a secret, which would arrive as asterisks. "
+            "Pass its get_secret_value(), or declare the job here too."
+        )
+    return {"data": written, "unset": unset} if (unset := unset_in(data)) else {"data": written}
 
 
 def prepare(
     runtime: Runtime,
     queue: Queue,
     job: str,
-    data: Any,
-    headers: Mapping[str, Any],
+    content: Content,
     options: Options,
 ) -> Prepared:
     delay = delay_of(job, queue, options, runtime.clock.now()) if options else 0
-    message: Message = {"job": job, "id": options.get("key") or new_id(), "data": data}
-    if headers or options.get("headers"):
-        message["headers"] = {**(options.get("headers") or {}), **headers}
+    message = message_for(job, options.get("key") or new_id(), content)
+    if headers := options.get("headers"):
+        message["headers"] = {**headers, **content.get("headers", {})}
     if (spec := runtime.registry.names.get(job)) and spec.track:
         message["track"] = True
         if options.get("key"):
@@ -138,11 +162,23 @@ def as_prepared(job: object) -> Prepared:
     return job
 
 
-def announce(runtime: Runtime, job: Prepared) -> None:
-    if job.message.get("track"):
-        from joblane.execution.results import tracking
+def deliver_jobs(runtime: Runtime, to: Address, jobs: Sequence[Prepared]) -> dict[int, Rejection]:
+    """Send one batch of new jobs, with a record for each that is tracked."""
+    retractions: dict[int, Callable[[], None]] = {}
+    rejected = None
+    try:
+        for index, job in enumerate(jobs):
+            if job.message.get("track"):
+                from joblane.execution.results import tracking
 
-        tracking.announce(runtime, job)
+                retractions[index] = tracking.announce(runtime, job)
+        rejected = deliver(runtime, to, [job.outgoing for job in jobs])
+    finally:
+        with contextlib.suppress(JoblaneError):  # The caller hears of the send, which matters more.
+            for index, retract in retractions.items():
+                if rejected is None or index in rejected:
+                    retract()
+    return rejected
 
 
 def pack(
@@ -173,8 +209,8 @@ def send(runtime: Runtime, job: Prepared) -> Handle[Any]:
         waiting.append(job)
         return handle_of(runtime, job)
     try:
-        announce(runtime, job)
-        deliver_one(runtime, job.to, job.outgoing)
+        for rejection in deliver_jobs(runtime, job.to, [job]).values():
+            raise BackendError(rejection.reason)
     except BackendError as error:
         raise EnqueueError([], [Unsent(0, str(error), job)]) from error
     return handle_of(runtime, job)

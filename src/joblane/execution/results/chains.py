@@ -63,9 +63,11 @@ def send_successor(run: Run, result: Value) -> str | None:
     inherited["headers"], group = dict(run.headers), run.group
     if "code" in result:
         following, data = (message.get("on_error") or {}).get(result["code"]), run.data
+        inherited["unset"] = message.get("unset")
         inherited["headers"] |= {"error_code": result["code"], "error_message": result["message"]}
     else:
         following, data = message.get("then"), result.get("output")
+        inherited["unset"] = result.get("unset")
     if not following:
         return None
     send(run.runtime, following, {} if data is None else data, inherited, group)
@@ -79,13 +81,13 @@ def send(
     fields: dict[str, Any] = {
         **inherited,
         **{key: link.get(key) for key in ("job", "id", "then", "on_error")},
-        "headers": {**(inherited.get("headers") or {}), **link.get("headers", {})},
+        "headers": {**(inherited.get("headers") or {}), **(link.get("headers") or {})},
         "channel": link.get("channel") or inherited.get("channel"),
         "hops": (inherited.get("hops") or 0) + 1,
         "track": spec and spec.track,
         "once": True,
     }
     message = cast(Message, {key: value for key, value in fields.items() if value} | {"data": data})
-    delay = link.get("delay") or max(link.get("due", 0) - runtime.clock.now(), 0)
-    to = Address(runtime.registry.queue(link["queue"]))
+    delay = link.get("delay") or max((link.get("due") or 0) - runtime.clock.now(), 0)
+    to = Address(runtime.registry.queue_of(link))
     producer.send(runtime, producer.pack(runtime, to, message, delay, link.get("group") or group))

@@ -6,7 +6,6 @@ missing number voids it, which sends a slow writer to a new one. So no cursor pa
 
 from __future__ import annotations
 
-import json
 from collections.abc import AsyncIterator, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +15,7 @@ from pydantic_core import to_jsonable_python
 from joblane.declarations.errors import BackendError, InvalidDataError
 from joblane.declarations.queue import LONGEST_DELAY
 from joblane.declarations.values import DAY, HOUR, Duration
-from joblane.execution.ports import MAX_VALUE, Key, Value
+from joblane.execution.ports import MAX_VALUE, Key, Value, as_stored
 from joblane.execution.running.polling import apoll, poll
 from joblane.execution.runtime import Runtime
 
@@ -98,7 +97,7 @@ def publish(run: Run, kind: str, data: Any = None, stream: str = "events") -> No
         job = run.name if run.spec else run.message["job"]
         data = to_jsonable_python(data, bytes_mode="base64")
         entry = {"at": now, "update": [kind, job, run.id, run.attempt, run.headers, data]}
-        if len(json.dumps(entry)) > 1.1 * MAX_VALUE:
+        if len(as_stored(entry)) > 1.1 * MAX_VALUE:
             raise InvalidDataError(f"An event is at most {MAX_VALUE:,} bytes.")
         for _ in range(_TRIES):
             number = store.increment((log, "#"), now + LONGEST_DELAY)

@@ -5,13 +5,12 @@ Every step here can be repeated without harm, and the message is acknowledged on
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
-from joblane.declarations.errors import BusinessError, InvalidOutputError, JobTooLargeError
-from joblane.execution.observing.failure import describe
+from joblane.declarations.errors import BusinessError, InvalidDataError, InvalidOutputError
+from joblane.execution.observing.failure import business_result, describe
 from joblane.execution.outcome import CANCELLED, Outcome, skipped
-from joblane.execution.ports import MAX_VALUE, Value
+from joblane.execution.ports import MAX_VALUE, Value, as_stored
 from joblane.execution.results import chains, channels, groups, tracking
 from joblane.execution.run import Run
 
@@ -28,19 +27,35 @@ def _result_of(run: Run) -> Value:
     assert run.outcome
     error = run.outcome.error
     if isinstance(error, BusinessError):
-        return {"code": error.code, "message": str(error.message)[:1024]}
+        return business_result(error)
     if error is not None:
         return dict(zip(("error", "message"), describe(error), strict=False))
     stored = run.tracked or run.message.get("channel")
     if not (run.spec and (stored or run.message.get("then"))):
         return {}
-    output = run.spec.signature.dump_output(run.outcome.output)
-    if stored and (size := len(json.dumps(output))) > MAX_VALUE:
+    result = _output_of(run)
+    if stored and (size := len(as_stored(result))) > MAX_VALUE:
         raise InvalidOutputError(
             f"Job {run.name!r} returned {size:,} bytes, too large to store (the limit is "
             f"{MAX_VALUE:,}). Put it elsewhere, such as S3, and return its key."
         )
-    return {"output": output}
+    return result
+
+
+def _output_of(run: Run) -> Value:
+    assert run.spec and run.outcome
+    returns, output, link = run.spec.signature.output, run.outcome.output, run.message.get("then")
+    if not (run.tracked or link):
+        return {"output": returns.show(output)}
+    successor = link and run.runtime.registry.names.get(link["job"])
+    if returns.is_typed or run.tracked or not (link and successor):
+        return returns.dump(output)
+    # With no annotation of its own, an output travels by those of the job that takes it.
+    try:
+        content = successor.signature.carry(output, {**run.headers, **(link.get("headers") or {})})
+    except Exception as error:
+        raise returns.refusal(error) from None
+    return {"output": content["data"]} | ({"unset": content["unset"]} if "unset" in content else {})
 
 
 def conclude(run: Run) -> None:
@@ -49,20 +64,25 @@ def conclude(run: Run) -> None:
     kind = run.outcome.kind
     if kind == "skipped":
         _pass_over(run)
+        if run.tracked and run.spec and run.spec.aliases:
+            tracking.inherit(run)
         channels.publish(run, kind, {"reason": run.outcome.reason})
         return
     run.result = result = _result_of(run) if run.result is None else run.result
     try:
         successor = chains.send_successor(run, result) if kind == "finished" else None
-    except JobTooLargeError as error:
-        raise InvalidOutputError(f"The output of job {run.name!r} is too large: {error}") from None
+    except InvalidDataError as error:
+        raise InvalidOutputError(
+            f"The output of job {run.name!r} cannot be passed on. {error}"
+        ) from None
     run.unhandled = "code" in result and not (successor or run.tracked)
     if not successor:
         groups.count(run, done=kind == "finished")
     if run.tracked:
         tracking.note(run, kind, result)
-    channels.publish(run, kind, result, stream="results")
-    event: dict[str, Any] = {key: each for key, each in result.items() if key != "output"}
+    shown = {key: each for key, each in result.items() if key != "unset"}
+    channels.publish(run, kind, shown, stream="results")
+    event: dict[str, Any] = {key: each for key, each in shown.items() if key != "output"}
     channels.publish(run, kind, event | ({"next": successor} if successor else {}))
 
 
@@ -73,6 +93,12 @@ def _pass_over(run: Run) -> None:
         groups.count(run, done=False)
     elif run.member_of_twin != run.message.get("member"):
         groups.count(run, done=True)
+
+
+def fail(run: Run) -> None:
+    """Note the failure of a direct run, which only its caller can try again."""
+    if run.tracked:
+        tracking.note(run, "failed", _result_of(run))
 
 
 def postpone(run: Run) -> None:

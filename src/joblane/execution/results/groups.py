@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from joblane.declarations.errors import InvalidDataError, UnknownJobError
 from joblane.declarations.message import Link, Member, digest, new_id
 from joblane.declarations.queue import LONGEST_DELAY, REMEMBERED
+from joblane.execution.ports import Value
 from joblane.execution.producing import producer
 from joblane.execution.producing.bulk import send_many
 from joblane.execution.producing.options import Successor
@@ -65,13 +66,10 @@ def start(
     id, parent = digest(key) if key else new_id(), current.get()
     record: dict[str, Any] = {"size": len(members)}
     if then:
-        signature = runtime.registry.find(then if isinstance(then, str) else then.name).signature
-        record["then"], record["data"] = chains.link(runtime, then), signature.as_json(data)
-        if parent:
-            record["inherited"] = {k: parent.message.get(k) for k in ("channel", "headers", "hops")}
-        headers = {**(parent.headers if parent else {}), **record["then"].get("headers", {})}
-        signature.read(record["data"] | {"done": 0, "dead": 0}, headers)
-    _, kept = runtime.store.swap((f"group#{id}", "record"), None, record, _expiry(runtime))
+        record |= _callback_fields(runtime, then, data)
+    # An empty group calls back at once, so the callback's data need never be stored.
+    stored = record if members else _spent(record)
+    _, kept = runtime.store.swap((f"group#{id}", "record"), None, stored, _expiry(runtime))
     assert kept
     if kept.value["size"] != len(members):
         raise InvalidDataError(f"The group with key {key!r} has {kept.value['size']} members.")
@@ -83,12 +81,12 @@ def start(
             runtime, to, {**message, "member": member}, outgoing.delay, outgoing.group
         )
 
+    callback = kept.value.get("then", {}).get("id") or kept.value.get("called")
     if parent:
-        callback = kept.value.get("then", {}).get("id")
         channels.publish(parent, "group", {"group": id, "size": len(members), "next": callback})
     send_many(runtime, enumerate(members), enrol)
-    if not members:
-        _call_back(runtime, id, [0, 0])
+    if then and callback and not members:
+        _send(runtime, record | {"then": record["then"] | {"id": callback}}, [0, 0])
     return Group(runtime, id)
 
 
@@ -109,11 +107,32 @@ def count(run: Run, done: bool) -> None:
             return _call_back(run.runtime, member["group"], totals)
 
 
+def _callback_fields(runtime: Runtime, then: Successor | str, data: Mapping[str, Any]) -> Value:
+    signature = runtime.registry.find(then if isinstance(then, str) else then.name).signature
+    link, parent = chains.link(runtime, then), current.get()
+    headers = {**(parent.headers if parent else {}), **link.get("headers", {})}
+    content = signature.carry({**data, "done": 0, "dead": 0}, headers)
+    signature.read({**content, "headers": headers})
+    inherited = {k: parent.message.get(k) for k in ("channel", "headers", "hops")} if parent else {}
+    inherited["unset"] = content.get("unset")
+    return {"then": link, "data": content["data"], "inherited": inherited}
+
+
 def _call_back(runtime: Runtime, id: str, totals: list[int]) -> None:
-    record = runtime.store.get((f"group#{id}", "record"))
-    if record and "then" in (value := record.value):
-        data = value["data"] | {"done": totals[0], "dead": totals[1]}
-        chains.send(runtime, value["then"], data, value.get("inherited", {}))
+    key = (f"group#{id}", "record")
+    if (record := runtime.store.get(key)) and "then" in record.value:
+        _send(runtime, record.value, totals)
+        runtime.store.put(key, _spent(record.value), _expiry(runtime))
+
+
+def _send(runtime: Runtime, record: Value, totals: list[int]) -> None:
+    data = record["data"] | {"done": totals[0], "dead": totals[1]}
+    chains.send(runtime, record["then"], data, record.get("inherited", {}))
+
+
+def _spent(record: Value) -> Value:
+    """Return a record without the callback's data and headers."""
+    return {"size": record["size"], "called": record.get("then", {}).get("id")}
 
 
 def _expiry(runtime: Runtime) -> float:
@@ -121,6 +140,6 @@ def _expiry(runtime: Runtime) -> float:
 
 
 def callback(runtime: Runtime, id: str) -> Link | None:
-    """Return the job that is to run when a group has ended."""
+    """Return the job that is to run when a group has ended, unless it has been sent."""
     record = runtime.store.get((f"group#{id}", "record"))
     return record.value.get("then") if record else None

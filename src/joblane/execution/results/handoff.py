@@ -22,9 +22,9 @@ from joblane.declarations.message import new_id
 from joblane.declarations.queue import MAX_STAY, RETENTION
 from joblane.declarations.values import Duration, seconds
 from joblane.execution.items import Cell
-from joblane.execution.observing.failure import Failure, RecordedError, describe
+from joblane.execution.observing.failure import Failure, RecordedError, business_result, describe
 from joblane.execution.outcome import Outcome, deferred
-from joblane.execution.ports import MAX_VALUE, Address, Value
+from joblane.execution.ports import MAX_VALUE, Address, Value, as_stored
 from joblane.execution.runtime import Runtime
 
 if TYPE_CHECKING:
@@ -79,18 +79,18 @@ def verdict(run: Run, token: str) -> Outcome:
 
 def complete(runtime: Runtime, token: str, output: Any) -> None:
     def answer(job: str) -> Value:
-        signature = runtime.registry.find(job).signature
-        dumped = signature.dump_output(signature.check_output(output))
-        if len(str(dumped)) > MAX_VALUE:
+        returns = runtime.registry.find(job).signature.output
+        result = returns.dump(returns.check(output))
+        if len(as_stored(result)) > MAX_VALUE:
             raise InvalidOutputError(f"The output is too large to store ({MAX_VALUE:,} bytes).")
-        return {"output": dumped}
+        return result
 
     _answer(runtime, token, answer)
 
 
 def fail(runtime: Runtime, token: str, error: Exception | str) -> None:
     if isinstance(error, BusinessError):
-        answer: Value = {"code": error.code, "message": str(error.message)[:1024]}
+        answer = business_result(error)
     else:
         failure = describe(JobFailedError(error) if isinstance(error, str) else error)
         answer = {"failure": failure, "permanent": isinstance(error, Permanent)}

@@ -16,25 +16,46 @@ if TYPE_CHECKING:
     from joblane.execution.run import Run
 
 _MAX_TICKETS = 500
+_OWN = ("at", "tickets", "void")
 
 
-def announce(runtime: Runtime, job: Prepared) -> None:
-    """Write the record before the job is sent, so that it cannot overwrite a result.
+def announce(runtime: Runtime, job: Prepared) -> Callable[[], None]:
+    """Write the record before the job is sent, so that it cannot overwrite a result. Return what
+    to call if the queue does not accept it.
 
     A key can be used again, so each enqueue with one has a ticket, which `cancel` makes void.
     """
     message, now = job.message, runtime.clock.now()
     spec = runtime.registry.names.get(message["job"])
     once = message.get("once") or (spec and spec.once)
+    key = _key(message["job"], message["id"])
+    before: Value = {}
 
     def change(value: Value) -> Value:
+        nonlocal before
+        before = value
         swallowed = job.to.queue.fifo and now < value.get("at", 0) + DEDUP_WINDOW
-        repeated = once and value.get("status") not in (None, "dead", "cancelled")
+        repeated = once and value.get("status") not in (
+            None,
+            "dead",
+            "cancelled",
+            "failed",
+            "unsent",
+        )
         tickets = [*value.get("tickets", []), message.get("ticket")][-_MAX_TICKETS:]
         fresh = {"status": "queued", "at": now, "void": value.get("void", [])}
         return {**(value if swallowed or repeated else fresh), "tickets": tickets}
 
-    _update(runtime, _key(message["job"], message["id"]), change, (message.get("due") or now) - now)
+    wait = (message.get("due") or now) - now
+    written = _update(runtime, key, change, wait)
+
+    def retract() -> None:
+        # Should the job have got in after all, its run writes over this. A successor is sent again.
+        if not message.get("once"):
+            earlier = before or {"status": "unsent"}
+            _update(runtime, key, lambda v: earlier if v == written else None, wait, expected=True)
+
+    return retract
 
 
 def begin(run: Run) -> bool:
@@ -48,11 +69,20 @@ def note(run: Run, status: str, result: Value) -> Value:
         was = value.get("status")
         if _is_cancelled(run, value) or (was in ("finished", "dead") and status != "finished"):
             return None
-        kept: Value = {key: value[key] for key in ("at", "tickets", "void") if key in value}
+        kept: Value = {key: value[key] for key in _OWN if key in value}
         return {"status": status, **kept, **result}
 
     wait = run.outcome.delay if run.outcome else 0
     return _update(run.runtime, _key(run.message["job"], run.id), change, wait, expected=True)
+
+
+def inherit(run: Run) -> None:
+    """Give a duplicate the record of its twin, which ran under another of the job's names."""
+    assert run.spec
+    for name in {run.spec.name, *run.spec.aliases} - {run.message["job"]}:
+        twin = run.runtime.store.get(_key(name, run.id))
+        if twin and twin.value["status"] == "finished":
+            note(run, "finished", {k: v for k, v in twin.value.items() if k not in _OWN})
 
 
 def read(runtime: Runtime, job: str, id: str) -> Value:
@@ -65,7 +95,7 @@ def cancel(runtime: Runtime, job: str, id: str) -> bool:
     def change(value: Value) -> Value | None:
         void = [*value.get("void", []), *value.get("tickets", [])][-_MAX_TICKETS:]
         cancelled = {**value, "status": "cancelled", "void": void, "tickets": []}
-        return cancelled if value.get("status") == "queued" else None
+        return cancelled if value.get("status") in ("queued", "unsent") else None
 
     value = _update(runtime, _key(job, id), change, 0, expected=True)
     if not value:

@@ -9,8 +9,10 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
+from time import monotonic
 from typing import Any, TypeVar
 
+from joblane.execution.running import forks
 from joblane.execution.running.stopping import Stop, Stoppable
 from joblane.execution.running.threads import spawn
 
@@ -41,6 +43,11 @@ class Awaited:
         """Return the loop's thread if this is what it is running right now."""
         running = self._task and asyncio.current_task(self._loop) is self._task
         return self._thread if running else None
+
+    def waits_for_a_neighbour(self) -> bool:
+        """Whether another job's code is what the loop is running right now."""
+        running = asyncio.current_task(self._loop)
+        return not (running is None or running is self._task or running in self._job.offspring)
 
     def drive(self) -> Any:
         """Run the loop on this thread until the awaitable is done."""
@@ -76,17 +83,31 @@ class Awaited:
                 self._error = None
         except BaseException as error:
             self._error = error
-        if job.stopped and (tasks := [t for t in [*job.offspring] if isinstance(t, asyncio.Task)]):
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks, timeout=job.grace / 4)
+            if job.forked:
+                forks.end_child()
+        if job.forked:
+            forks.end_child()
+        if job.stopped:
+            await self._outlast_offspring()
+
+    async def _outlast_offspring(self) -> None:
+        """A stopped job has not ended until all that it started has."""
+        job = self._job
+        for work in [*job.offspring]:
+            work.cancel()
+        while job.offspring and monotonic() < job.ceiling + 2 * job.grace:
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.sleep(0.002)
 
     def _result(self) -> Any:
         if self._job.starved and isinstance(self._awaitable, Coroutine):
             self._awaitable.close()
-        if self._error is not None:
-            raise self._error
-        return self._output
+        try:
+            if self._error is not None:
+                raise self._error
+            return self._output
+        finally:
+            self._output = self._error = None  # The task and its frames refer back to this.
 
 
 def _adopt(work: Work) -> Work:

@@ -1,8 +1,8 @@
 """Stopping a job at its deadline.
 
-The main thread gets a timer signal, which also breaks sleeps, sockets and regular expressions.
-Another thread gets an exception when it next runs Python code, and a coroutine is cancelled.
-A job that is still there after its grace is abandoned to whoever runs it.
+The main thread gets a timer signal, which also breaks sleeps, sockets and regular expressions,
+and a coroutine is cancelled. Nothing can safely stop another thread. A job that is still there
+after its grace is abandoned to whoever runs it, or else waited for.
 """
 
 from __future__ import annotations
@@ -15,6 +15,9 @@ from collections.abc import Callable, Collection
 from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from joblane.execution.running import forks
+from joblane.execution.running.exiting import flush_output
 
 if TYPE_CHECKING:
     from asyncio import Task
@@ -34,24 +37,31 @@ class Gone(BaseException):
 
 
 class Abandoned(Gone):
-    """Unwinds a thread that came back after another had settled its job."""
+    """Unwinds a thread that came back after another had taken over its job."""
 
 
 class Stoppable:
     #: Monotonic time.
     deadline = inf
+    #: The monotonic time past which no deadline can be moved.
+    ceiling = inf
     grace = 1.0
-    #: Takes over, on a new thread, when the job cannot be stopped.
+    #: Takes over, on a new thread, when the job cannot be stopped. It waits until `rescue_from`.
     rescue: Callable[[Any], None] | None = None
+    rescue_from = 0.0
     awaited: Awaited | None = None
     #: The unfinished tasks that an async job created, and the work that it gave to threads.
     offspring: Collection[Future[Any] | Task[Any]] = ()
-    #: Whether the job's coroutine has yet to get its first turn on the loop.
+    #: Whether the job's coroutine is kept from its turn on the loop.
     starved = False
     thread = 0
     stopped = False
+    #: Whether `Stop` was raised in its code, which may so have left anything half done.
+    interrupted = False
     abandoned = False
     returned = False
+    #: Whether this is a child process's copy of the job.
+    forked = False
     nudges = 0
 
     @property
@@ -80,8 +90,11 @@ class Alarm:
     def __exit__(self, *_: object) -> None:
         if self._usable:
             signal.setitimer(signal.ITIMER_REAL, *self._timer)
-            _set_handler(signal.SIGALRM, 0 if self._handler is None else self._handler)
-            Alarm.current = self._outer
+            self.give_back()
+
+    def give_back(self) -> None:
+        _set_handler(signal.SIGALRM, 0 if self._handler is None else self._handler)
+        Alarm.current = self._outer
 
     def arm(self, deadline: float) -> tuple[float, float]:
         self.armed = deadline
@@ -97,7 +110,10 @@ class Alarm:
             job.stopped = True
             self.arm(monotonic() + job.grace / 2)
             awaited = job.awaited
-            if awaited is None or awaited.blocking_thread() == self.thread:
+            # A coroutine gets time to answer its cancellation, which leaves nothing half done.
+            patient = awaited and monotonic() < job.deadline + job.grace / 2
+            if awaited is None or (awaited.blocking_thread() == self.thread and not patient):
+                job.interrupted = True
                 raise Stop
 
 
@@ -107,14 +123,7 @@ _set_handler: Callable[[int, Any], Any] = __import__("_signal").signal
 
 class _Watchdog:
     def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._jobs: set[Stoppable] = set()
-        self._lock = threading.Lock()
-        self._wake = threading.Event()
-        self._next = inf
-        self._started = False
+        self._reset()
 
     def call(self, job: Stoppable, function: Callable[[Any], R]) -> R:
         """Return `function(job)`, unless the job's deadline comes first."""
@@ -139,17 +148,41 @@ class _Watchdog:
             self._leave(job, alarm)
             raise
 
+    def abandon(self, job: Stoppable) -> bool:
+        """Take a job from its thread. Return False if it has returned, and so is still its."""
+        with self._lock:
+            job.abandoned = not job.returned
+            self._jobs.discard(job)
+        return job.abandoned
+
+    def before_fork(self) -> None:
+        if self._jobs:
+            flush_output()  # Or the child would write what is buffered a second time.
+
+    def after_fork(self) -> None:
+        for job in self._jobs:
+            job.forked = True
+        while Alarm.current:
+            Alarm.current.give_back()
+        self._reset()
+
+    def _reset(self) -> None:
+        self._jobs: set[Stoppable] = set()
+        self._lock = threading.Lock()
+        self._wake = threading.Event()
+        self._next = inf
+        self._started = False
+
     def _leave(self, job: Stoppable, alarm: Alarm | None) -> None:
         if alarm:
             alarm.job = None
+        if job.forked:
+            forks.end_child()
         with self._lock:
             self._jobs.discard(job)
             job.returned = True
-        if job.stopped:
-            for _ in range(2):
-                pass  # A `Stop` on its way lands on a jump: let that be this one.
-            if job.abandoned:
-                raise Abandoned
+        if job.abandoned:
+            raise Abandoned
 
     def _rouse(self) -> None:
         with self._lock:
@@ -178,32 +211,27 @@ class _Watchdog:
         """Act on a job if it is overdue, and return when to look at it again."""
         now = monotonic()
         due = job.deadline + job.nudges * job.grace / 2
+        if job.nudges >= 2:
+            due = max(due, job.rescue_from) if job.rescue else inf
         if now < due:
             return due
         job.stopped = True
+        awaited = job.awaited
         if job.nudges >= 2 and job.rescue:
             from joblane.execution.running.threads import spawn
 
             job.abandoned = True
+            job.starved |= bool(awaited and awaited.waits_for_a_neighbour())
             self._jobs.discard(job)
             spawn(job.rescue, job)
             return inf
-        target: int | None = job.thread
-        if awaited := job.awaited:
-            # Only a coroutine that has ignored a cancellation is worth disturbing the loop for.
-            target = awaited.blocking_thread() if job.nudges else None
+        if awaited:
             with contextlib.suppress(RuntimeError):  # An application may have closed its loop.
                 awaited.cancel()
-        if target and not (Alarm.current and Alarm.current.thread == target):
-            import ctypes
-
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(target), ctypes.py_object(Stop)
-            )
         job.nudges += 1
         return due + job.grace / 2
 
 
 watchdog = _Watchdog()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=watchdog.reset)
+    os.register_at_fork(before=watchdog.before_fork, after_in_child=watchdog.after_fork)

@@ -1,0 +1,120 @@
+"""Looking inside users' values: their parts, their identity, and which fields were never set."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from enum import Enum
+from typing import Any, TypedDict
+
+SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
+SEQUENCES = (list, tuple, deque)
+SETS = (set, frozenset)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Unset(TypedDict, total=False):
+    """A model's `fields` that hold defaults, and the same for some `parts` or for `each`."""
+
+    fields: list[str]
+    parts: dict[str, Unset]
+    each: Unset
+    #: At the top, for parameters that travel as headers.
+    headers: dict[str, Unset]
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """Return the fields of a model or a dataclass, and None for anything else."""
+    kind = type(value)
+    names = getattr(kind, "__pydantic_fields__", None)
+    if names is None and (names := getattr(kind, "__dataclass_fields__", None)) is None:
+        return None
+    extra = getattr(value, "__pydantic_extra__", None) or {}
+    return {name: getattr(value, name, None) for name in names} | extra
+
+
+def parts_of(value: Any) -> dict[str, Any]:
+    """Return what a value holds: by name where that is a string, and otherwise by position."""
+    if isinstance(value, Mapping):
+        numbered = enumerate(value.items())
+        return {key if type(key) is str else str(n): part for n, (key, part) in numbered}
+    if isinstance(value, SEQUENCES + SETS):
+        return {str(n): part for n, part in enumerate(value)}
+    return fields_of(value) or {}
+
+
+def unset_in(value: Any) -> Unset:
+    """Return which fields of the models in a value were left to their defaults."""
+    found: Unset = {}
+    if type(value) in SCALARS:
+        return found
+    given = getattr(value, "__pydantic_fields_set__", None)
+    if given is not None and (left := [n for n in value.__pydantic_fields__ if n not in given]):
+        found["fields"] = left
+    parts = parts_of(value)
+    inner = {
+        key: unset
+        for key, part in parts.items()
+        if type(part) not in SCALARS and (unset := unset_in(part))
+    }
+    first = next(iter(inner.values()), None)
+    alike = len(inner) == len(parts) and all(each == first for each in inner.values())
+    if first and alike and isinstance(value, SEQUENCES + SETS):
+        found["each"] = first
+    elif inner:
+        found["parts"] = inner
+    return found
+
+
+def restore_unset(value: Any, unset: Unset) -> None:
+    """Every field travels, so that a default keeps its value. This takes back their being set."""
+    if given := getattr(value, "__pydantic_fields_set__", None):
+        given.difference_update(unset.get("fields") or ())
+    inner, each = unset.get("parts") or {}, unset.get("each")
+    for key, part in parts_of(value).items() if inner or each else ():
+        if found := inner.get(key, each):
+            restore_unset(part, found)
+
+
+def defines(value: Any, method: str) -> bool:
+    """Whether a value's class has its own version of a method of `object`."""
+    return getattr(type(value), method) is not getattr(object, method)
+
+
+def is_secret(value: Any) -> bool:
+    return hasattr(type(value), "get_secret_value")
+
+
+def holds_secret(value: Any) -> bool:
+    if type(value) in SCALARS:
+        return False
+    return is_secret(value) or any(map(holds_secret, parts_of(value).values()))
+
+
+def identity(value: Any) -> Any:
+    """Return JSON that is the same for equal values in any process, and differs otherwise."""
+    from decimal import Decimal
+
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, Enum):
+        return [type(value).__name__, identity(value.value)]
+    if is_secret(value):
+        return identity(value.get_secret_value())
+    if isinstance(value, int | float | Decimal) and (number := Decimal(value)).is_finite():
+        sign, digits, _ = number.as_tuple()
+        significant = "".join(map(str, digits)).rstrip("0")
+        return ["number", sign, significant, number.adjusted()] if significant else ["number"]
+    if isinstance(value, datetime) and value.utcoffset() is not None:
+        return ["instant", str(value - _EPOCH)]
+    if isinstance(value, Mapping):
+        return ["mapping", sorted(map(identity, value.items()), key=repr)]
+    if isinstance(value, SETS):
+        return ["set", sorted(map(identity, value), key=repr)]
+    if isinstance(value, SEQUENCES):
+        return ["sequence", *map(identity, value)]
+    fields = fields_of(value)
+    if fields is None and not defines(value, "__str__"):
+        fields = getattr(value, "__dict__", None)
+    return [type(value).__name__, str(value) if fields is None else identity(fields)]

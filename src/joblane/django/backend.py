@@ -1,0 +1,106 @@
+"""The side that Django calls: enqueueing tasks, and reading their results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import django
+from django.apps import apps
+from django.db import connections, transaction
+from django.tasks import signals, task_backends
+from django.tasks.backends.base import BaseTaskBackend
+from django.tasks.exceptions import TaskResultDoesNotExist
+from django.utils import timezone
+from django.utils.module_loading import autodiscover_modules
+
+from joblane.declarations.errors import ConfigurationError, JoblaneError
+from joblane.declarations.queue import Queue
+from joblane.django import results
+from joblane.django.runner import Runner
+from joblane.django.values import pack
+from joblane.router import Router
+
+_LONGEST_ID = 512
+
+
+def setup(alias: str = "default") -> Router:
+    """Set up Django, import each app's `tasks` module, and return the router that runs them."""
+    if not (apps.ready or apps.loading):
+        django.setup()
+    autodiscover_modules("tasks")
+    _runner(alias).add_imported()
+    return _runner(alias).router
+
+
+class JoblaneBackend(BaseTaskBackend):  # type: ignore[misc]
+    """`OPTIONS` takes `queues`, a list of `Queue`; `results`; and any option of `@router.job`."""
+
+    supports_defer = True
+    supports_async_task = True
+
+    def __init__(self, alias: str, params: dict[str, Any]) -> None:
+        super().__init__(alias, params)
+        self.job_options = dict(self.options)
+        self.supports_get_result = self.job_options.pop("results", True)
+        given = self.job_options.pop("queues", None) or sorted(self.queues)
+        self.declared = [Queue(each) if isinstance(each, str) else each for each in given]
+        #: To Django, none means that any name will do.
+        self.queues: set[str] = {queue.name for queue in self.declared}
+
+    def validate_task(self, task: Any) -> None:
+        # Django calls this as it makes each task, so that no name in a message is ever imported.
+        super().validate_task(task)
+        _runner(self.alias).add(task)
+
+    def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
+        self.validate_task(task)
+        runner, at = _runner(self.alias), task.run_after
+        at = timezone.make_aware(at) if at and timezone.is_naive(at) else at
+        data = {"args": pack(args), "kwargs": pack(kwargs)}
+        job = runner.router.prepare(task.module_path, data, queue=task.queue_name, at=at)
+        id, record = job.message["id"], results.new_record(task, data)
+        record |= {"enqueued_at": runner.records.now(), "run_after": at and at.timestamp()}
+        result = runner.result(id, record)
+
+        def send() -> None:
+            runner.records.write(id, record)
+            try:
+                runner.router.enqueue_many([job])
+            except JoblaneError as error:
+                runner.records.write(id, results.with_error(record, error) | {"status": "FAILED"})
+                raise
+            signals.task_enqueued.send(type(self), task_result=result)
+
+        open_now = connections.all(initialized_only=True)
+        _after_commit(send, [each.alias for each in open_now if each.in_atomic_block])
+        return result
+
+    def get_result(self, result_id: Any) -> Any:
+        if not self.supports_get_result:
+            return super().get_result(result_id)
+        runner, id = _runner(self.alias), str(result_id)
+        record = runner.records.read(id) if len(id.encode()) <= _LONGEST_ID else None
+        if record and record["task"] not in runner.tasks:
+            autodiscover_modules("tasks")
+            runner.add_imported()
+        if not (record and record["task"] in runner.tasks):
+            raise TaskResultDoesNotExist(result_id)
+        return runner.result(id, record)
+
+
+@cache
+def _runner(alias: str) -> Runner:
+    if not isinstance(backend := task_backends[alias], JoblaneBackend):
+        raise ConfigurationError(
+            f"Set the BACKEND of TASKS[{alias!r}] to joblane.django.JoblaneBackend."
+        )
+    return Runner(backend)
+
+
+def _after_commit(send: Callable[[], None], aliases: list[str]) -> None:
+    if aliases:
+        transaction.on_commit(partial(_after_commit, send, aliases[1:]), using=aliases[0])
+    else:
+        send()

@@ -1,0 +1,37 @@
+"""Letting go of a settled job's memory, which would otherwise add up over a batch."""
+
+from __future__ import annotations
+
+import gc
+
+from joblane.execution.observing.failure import GROUP, related
+from joblane.execution.run import Run
+
+_RELEASED = Exception("The job's error has been reported, and let go of.")
+
+
+def release(run: Run) -> None:
+    """Only the caller of a direct run has any further use for its output or its error."""
+    assert run.outcome
+    error = run.outcome.error
+    if run.raised is not None:
+        _clear_frames(run.raised)
+        run.raised = None
+    if run.source:
+        kept = _RELEASED if isinstance(error, Exception) else error
+        run.outcome = run.outcome._replace(output=None, error=kept)
+
+
+def _clear_frames(error: BaseException) -> None:
+    """A traceback holds each frame's locals, often in a cycle that only a collection would find."""
+    errors = [*related(error)]
+    # `raise ... from None` hides an error, and still holds on to it.
+    hidden = [each.__context__ for each in errors if each.__suppress_context__]
+    for each in (*errors, *filter(None, hidden)):
+        vars(each).pop(GROUP, None)
+        trace = each.__traceback__
+        while trace:
+            # Python tracks a frame once it has ended. Clearing a paused one would close it.
+            if gc.is_tracked(trace.tb_frame):
+                trace.tb_frame.clear()
+            trace = trace.tb_next
