@@ -75,3 +75,77 @@ def test_run_after_waits_in_the_sandbox(site):
             print(len(box.advance(86_400)), len(box.advance(86_400)))
     """)
     assert done.stdout.split() == ["notified", "ada", "0", "1"]
+
+
+MORE = """
+    from django.db.models import TextChoices
+    from django.tasks import task
+
+    class Size(TextChoices):
+        LARGE = "L"
+
+    @task
+    def echo(*args, **kwargs):
+        return [args, kwargs]
+
+    @task(queue_name="mail")
+    def divide(by):
+        return 1 / by
+
+    @task
+    def opaque():
+        return object()
+"""
+
+
+def test_results_signals_and_arguments_are_those_of_djangos_own_backends(site):
+    site.write("blog/tasks.py", MORE)
+    done = site.script("""
+        from django.tasks import signals
+        from django.tasks.exceptions import TaskResultDoesNotExist
+        from blog.tasks import *
+        from joblane.testing import Sandbox
+
+        def hear(signal, task_result, **_):
+            print(task_result.status, task_result.attempts)
+
+        signals.task_started.connect(hear), signals.task_finished.connect(hear)
+        with Sandbox(router) as box:
+            result = echo.enqueue({17: (2,), None: b"x"}, Size.LARGE, far=float("inf"))
+            print(echo.get_result(result.id).status)
+            box.drain(), result.refresh()
+            print(result.return_value, result.enqueued_at <= result.finished_at)
+            for failing in (divide.enqueue(0), opaque.enqueue()):
+                box.drain(), failing.refresh()
+                print([error.exception_class.__name__ for error in failing.errors])
+            try:
+                echo.get_result("unknown")
+            except TaskResultDoesNotExist:
+                print("unknown")
+    """)
+    assert done.stdout.splitlines() == [
+        *("READY", "RUNNING 1", "SUCCESSFUL 1"),
+        "[[{17: [2], None: 'x'}, 'L'], {'far': inf}] True",
+        *("RUNNING 1", "FAILED 1", "RUNNING 1", "RUNNING 2", "FAILED 2"),
+        *("['ZeroDivisionError', 'ZeroDivisionError']", "['Permanent']", "unknown"),
+    ]
+
+
+def test_another_backends_tasks_and_their_queues_are_known_to_the_consumer(site):
+    site.write("blog/tasks.py", MORE)
+    site.write(
+        "settings.py",
+        """
+        INSTALLED_APPS = ["blog"]
+        TASKS = {
+            "default": {"BACKEND": "django.tasks.backends.dummy.DummyBackend", "QUEUES": []},
+            "jobs": {"BACKEND": "joblane.django.JoblaneBackend", "QUEUES": []},
+        }
+        """,
+    )
+    site.write("app.py", "from joblane.django import setup\nrouter = setup('jobs')")
+    done = site.script("""
+        print(router.handler({"job": "blog.tasks.divide", "data": {"args": [2]}})["output"])
+        print(*router.registry.queues)
+    """)
+    assert done.stdout.splitlines()[-2:] == ["0.5", "default mail"]

@@ -7,6 +7,7 @@ from joblane.declarations.errors import (
     ConfigurationError,
     DeclarationError,
     InvalidDataError,
+    InvalidOutputError,
     JobFailedError,
     JoblaneError,
     JobTimeoutError,
@@ -19,10 +20,10 @@ from joblane.declarations.errors import (
     WorkerStoppingError,
 )
 from joblane.declarations.limit import Limit
+from joblane.declarations.places import Data, Header
 from joblane.declarations.queue import Queue
 from joblane.declarations.retry import Retry
 from joblane.declarations.schedule import Schedule
-from joblane.declarations.signature import Data, Header
 from joblane.declarations.triggers import S3, EventBridge, Sns
 from joblane.execution.observing.telemetry import Event
 from joblane.execution.producing.handle import Handle
@@ -44,6 +45,7 @@ __all__ = [
     "Handle",
     "Header",
     "InvalidDataError",
+    "InvalidOutputError",
     "Job",
     "JobFailedError",
     "JobTimeoutError",

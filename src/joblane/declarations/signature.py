@@ -7,7 +7,7 @@ import inspect
 import typing
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple, cast, get_args, get_origin
+from typing import Annotated, Any, get_args
 
 from pydantic_core import to_jsonable_python
 
@@ -17,36 +17,10 @@ from joblane.declarations.errors import InvalidDataError, suggest
 from joblane.declarations.fidelity import only_json
 from joblane.declarations.message import Content
 from joblane.declarations.output import Output
-from joblane.declarations.parts import Unset, fields_of, restore_unset, unset_in
+from joblane.declarations.parts import fields_of
+from joblane.declarations.places import Places
 
 _CONTEXT = (Context, Context | None)
-
-
-class Header:
-    """`Annotated[T, Header()]` reads the header named like the parameter, or `name`."""
-
-    def __init__(self, name: str | None = None) -> None:
-        self.name = name
-
-
-class Data:
-    """`Annotated[T, Data()]` takes the whole of `data`, and `Data(name)` one key of it.
-
-    With several markers, a parameter comes from the first that is present.
-    """
-
-    def __init__(self, name: str | None = None) -> None:
-        self.name = name
-
-
-class Place(NamedTuple):
-    """Where in a message a parameter comes from. No key means the whole of `data`."""
-
-    header: bool
-    key: str | None
-
-    def __str__(self) -> str:
-        return f"header {self.key!r}" if self.header else f"data {self.key!r}"
 
 
 class Signature:
@@ -64,43 +38,36 @@ class Signature:
         self.takes_context = hints.get(first, Context if first == "ctx" else None) in _CONTEXT
         self.types: dict[str, Any] = {}
         self.defaults: dict[str, Any] = {}
-        self.places: dict[str, list[Place]] = {}
         self._takes_rest = False
         for parameter in parameters[self.takes_context :]:
             self._add(parameter, hints.get(parameter.name, Any))
-        self._by_name = not self._takes_rest and all(
-            places == [Place(False, name)] for name, places in self.places.items()
-        )
-        self._required = self.types.keys() - self.defaults.keys()
-        self._codec = Codec(self.types, self._required)
-        self._takes_whole = any(Place(False, None) in places for places in self.places.values())
-        self._takes_keys = any(not p.header for places in self.places.values() for p in places)
+        required = self.types.keys() - self.defaults.keys()
+        self._places = Places(self.types, required)
+        self._by_name = self._places.by_name and not self._takes_rest
+        self._codec = Codec(self.types, required)
         self.takes_decimals = self._codec.has_decimals
         self.output = Output(job, hints.get("return", Any))
 
     @property
     def takes_text(self) -> bool:
         """Whether one string parameter takes the whole of `data`."""
-        return any(
-            Place(False, None) in places and get_args(self.types[name])[0] is str
-            for name, places in self.places.items()
-        )
+        return any(get_args(self.types[name])[0] is str for name in self._places.whole)
 
     def read(self, content: Content) -> dict[str, Any]:
         """Return the job's arguments from a message."""
         data = content.get("data")
         try:
-            if type(data) is not dict and self._takes_keys:
-                self._check_shape(data)
+            if type(data) is not dict and self._places.uses_data:
+                self._places.check_shape(data)
             if self._by_name:
                 arguments = self._codec.load(data if type(data) is dict else {})
             else:
-                found, rest = self._gather(data, content.get("headers") or {})
+                found, rest = self._places.gather(data, content.get("headers") or {})
                 arguments = self._codec.load(found) | (rest if self._takes_rest else {})
         except ValueError as error:
             raise self._invalid(error) from None
         if unset := content.get("unset"):
-            self._restore(arguments, unset)
+            self._places.restore_unset(arguments, unset)
         return arguments
 
     def write(
@@ -116,7 +83,7 @@ class Signature:
                 raise self._invalid("too many arguments")
             kwargs = {**positional, **kwargs}
         if headers and not self._by_name:
-            kwargs = {**self._from_headers(headers), **kwargs}
+            kwargs = {**self._places.from_headers(headers), **kwargs}
         try:
             rest: dict[str, Any] = {}
             if not kwargs.keys() <= self.types.keys():
@@ -129,8 +96,8 @@ class Signature:
             dumped = self._codec.dump(kwargs)
         except (TypeError, ValueError) as error:
             raise self._invalid(error) from None
-        content: Content = {"data": dumped} if self._by_name else self._scatter(dumped, rest)
-        if not self._codec.is_plain and (unset := self._unset_in(kwargs)):
+        content: Content = {"data": dumped} if self._by_name else self._places.scatter(dumped, rest)
+        if not self._codec.is_plain and (unset := self._places.unset_in(kwargs)):
             content["unset"] = unset
         return content
 
@@ -141,9 +108,9 @@ class Signature:
         """
         with contextlib.suppress(ValueError):
             return {"data": only_json(data)}
-        data = data if self._takes_whole else fields_of(data) or data
+        data = data if self._places.whole else fields_of(data) or data
         given = self.arguments(
-            data if self._takes_keys or isinstance(data, Mapping) else {}, headers
+            data if self._places.uses_data or isinstance(data, Mapping) else {}, headers
         )
         taken = {key: given[key] for key in given if key in self.types or self._takes_rest}
         content = self.write((), taken)
@@ -158,8 +125,8 @@ class Signature:
         if self._by_name and isinstance(data, Mapping):
             return data
         try:
-            self._check_shape(data)
-            found, rest = self._gather(data, headers)
+            self._places.check_shape(data)
+            found, rest = self._places.gather(data, headers)
         except ValueError as error:
             raise self._invalid(error) from None
         return found | rest
@@ -177,15 +144,7 @@ class Signature:
 
     def spell_out(self, data: Any, headers: Any) -> tuple[Any, Any]:
         """Return data and headers from `digits.parse`, with strings for their decimals."""
-        found = {False: data, True: headers}
-        for name, places in self.places.items():
-            for header, key in places:
-                source = found[header]
-                if key is None:
-                    found[header] = self._codec.spell_out(name, source)
-                elif isinstance(source, dict) and key in source:
-                    found[header] = source | {key: self._codec.spell_out(name, source[key])}
-        return found[False], found[True]
+        return self._places.rewrite(data, headers, self._codec.spell_out)
 
     @cached_property
     def json_schemas(self) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -207,78 +166,7 @@ class Signature:
             default = parameter.empty if default.is_required() else default.default
         if default is not parameter.empty:
             self.defaults[name] = default
-        extras = get_args(annotation)[1:] if get_origin(annotation) is Annotated else ()
         self.types[name] = annotation
-        self.places[name] = [
-            Place(True, each.name or name) if isinstance(each, Header) else Place(False, each.name)
-            for each in extras
-            if isinstance(each, Header | Data)
-        ] or [Place(False, name)]
-
-    def _gather(
-        self, data: Any, headers: Mapping[str, Any]
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Return the values found for the parameters, and the keys of `data` left over."""
-        keyed = data if isinstance(data, Mapping) else {}
-        found, rest = {}, dict(keyed)
-        for name, places in self.places.items():
-            for header, key in places:
-                source = headers if header else keyed
-                if key is None:
-                    found[name], rest = data, {}
-                elif key in source:
-                    found.setdefault(name, source[key])
-                    if not header:
-                        rest.pop(key, None)
-                if name in found:
-                    break
-            if name not in found and name in self._required:
-                raise ValueError(f"{name}: missing from {' and '.join(map(str, places))}")
-        return found, {key: value for key, value in rest.items() if key not in self.types}
-
-    def _from_headers(self, headers: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            name: headers[key]
-            for name, places in self.places.items()
-            for header, key in reversed(places)
-            if header and key and key in headers
-        }
-
-    def _check_shape(self, data: Any) -> None:
-        if not (data is None or isinstance(data, Mapping) or self._takes_whole):
-            raise ValueError(
-                f"it is a {type(data).__name__}, not an object; give a dict, or annotate a "
-                "parameter Annotated[T, Data()] to take it whole"
-            )
-
-    def _unset_in(self, arguments: Mapping[str, Any]) -> Unset:
-        unset: Any = {}
-        for name, value in arguments.items():
-            header, key = self.places[name][0]
-            if (found := unset_in(value)) and key is None:
-                unset = found | unset
-            elif found:
-                unset.setdefault("headers" if header else "parts", {})[key] = found
-        return cast(Unset, unset)
-
-    def _restore(self, arguments: Mapping[str, Any], unset: Unset) -> None:
-        for name, places in self.places.items():
-            for header, key in places:
-                inner = unset.get("headers") if header else unset.get("parts")
-                if found := unset if key is None else (inner or {}).get(key):
-                    restore_unset(arguments.get(name), found)
-
-    def _scatter(self, values: dict[str, Any], rest: dict[str, Any]) -> Content:
-        headers: dict[str, Any] = {}
-        whole: Any = {}
-        for name, value in values.items():
-            header, key = self.places[name][0]
-            if key is None:
-                whole = value
-            else:
-                (headers if header else rest)[key] = value
-        data = whole | rest if rest else whole
-        return {"data": data, "headers": headers} if headers else {"data": data}
 
     def _invalid(self, problem: object) -> InvalidDataError:
         text = f"Invalid data for job {self._job!r}: {problem}"

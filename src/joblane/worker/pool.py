@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf
 from time import monotonic
 
-from joblane.declarations.errors import JobTimeoutError, WorkerStoppingError
-from joblane.declarations.values import HOUR
+from joblane.declarations.errors import WorkerStoppingError
 from joblane.execution.guards import attempts
 from joblane.execution.guards.leases import Lease
 from joblane.execution.lifecycle import abandon, process
@@ -21,14 +20,11 @@ from joblane.execution.running.stopping import Abandoned, watchdog
 from joblane.execution.running.threads import each
 from joblane.execution.runtime import Runtime
 from joblane.execution.settle import settle
+from joblane.worker.overruns import Overruns
 
 #: How often waiting jobs are looked at again.
 TICK = 0.02
 STOPPING = deferred("the worker is stopping")
-#: How many threads may stand in for stuck ones, for each of the pool's own.
-_SPARES = 3
-#: Well within the twelve hours for which SQS lets a message be kept.
-_LONGEST_OVERRUN = HOUR
 
 
 class Cap:
@@ -85,8 +81,7 @@ class Pool:
         self._order = itertools.count()
         self._exclusive = self._rousing = False
         self._idle = 0
-        #: The jobs that are stuck, and whether another thread stands in for each.
-        self._stuck: dict[Run, bool] = {}
+        self.overruns = Overruns(size)
         #: Called when a thread has been added.
         self.on_room: list[Callable[[], None]] = []
         self._unreported: deque[Run] = deque()
@@ -127,45 +122,21 @@ class Pool:
         with self._lock:
             return self._changed.wait_for(lambda: not self.running, max(seconds, 0))
 
-    @property
-    def stuck(self) -> int:
-        """How many jobs have outlived their deadlines, and are still there."""
-        return len(self._stuck)
-
-    @property
-    def spare(self) -> int:
-        """How many threads stand in for those of stuck jobs."""
-        return sum(list(self._stuck.values()))
-
-    @property
-    def loop_is_blocked(self) -> bool:
-        waits = (run.awaited for run in list(self._stuck))
-        return any(awaited and awaited.blocking_thread() for awaited in waits)
-
     def watch_overruns(self) -> None:
-        """A stuck job keeps its message and its leases. Another thread takes its place, unless
-        the pool has just one, whose jobs may not be safe beside each other."""
-        now = monotonic()
         with self._lock:
-            overdue = [
-                run for run in self.running if run.lingers and now > run.deadline + run.grace
-            ]
-            found = [run for run in overdue if run not in self._stuck]
-            for run in found:
-                self._stuck[run] = self.size > 1 and self.spare < _SPARES * self.size
-                if self._stuck[run]:
-                    self._add_thread()
+            spare = self.overruns.spare
+            found = self.overruns.find(self.running)
+            for _ in range(self.overruns.spare - spare):
+                self._add_thread()
         for run in found:
             run.logger.error("job is past its timeout, and cannot be stopped")
         for listener in self.on_room if found else ():
             listener()
-        for run in overdue:
-            if now > run.deadline + _LONGEST_OVERRUN:
-                self._fail(JobTimeoutError(f"Job {run.name!r} is an hour past its timeout."))
+        self.overruns.check_patience()
 
-    def abandon_stuck(self) -> None:
-        """Count a failure for each stuck job. The process must end next."""
-        for run in list(self._stuck):
+    def abandon_overruns(self) -> None:
+        """Count a failure for each job that is stuck. The process must end next."""
+        for run in self.overruns:
             if watchdog.abandon(run):
                 abandon(run)
                 self._report(run, self.running[run])
@@ -199,7 +170,7 @@ class Pool:
                     run.outcome = deferred("its visibility lapsed while it waited")
                 process(run)
                 with self._lock:
-                    replaced = self._stuck.pop(run, False)
+                    replaced = self.overruns.forget(run)
                 self._end(run)
                 if replaced:
                     return
@@ -225,7 +196,7 @@ class Pool:
 
     def _start_next(self) -> Run | None:
         now = monotonic()
-        for lane in () if self._exclusive and len(self.running) > self.spare else self._waiting:
+        for lane in () if self._exclusive and self._is_busy() else self._waiting:
             run = lane.runs[0]
             caps = self.caps.get(run.name, ())
             if lane.cap:
@@ -235,7 +206,7 @@ class Pool:
             # After two crashes a job runs alone, so that a third is known to be its own. One is
             # not enough to idle the worker for: any deploy can cause it.
             suspect = attempts.crashed_twice(run)
-            if suspect and len(self.running) > self.spare:
+            if suspect and self._is_busy():
                 return None
             for cap in caps:
                 cap.enter(now)
@@ -246,6 +217,9 @@ class Pool:
             self.last_start = now
             return run
         return None
+
+    def _is_busy(self) -> bool:
+        return len(self.running) > self.overruns.spare
 
     def _end(self, run: Run) -> None:
         assert run.outcome

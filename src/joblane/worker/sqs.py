@@ -146,7 +146,7 @@ class SqsSource:
         """How many messages another receive should ask for now."""
         held, ahead = self._held, self._pollers * self._batch_size
         assert held is not None
-        width = self._width + (0 if self._cap else self._pool.spare)
+        width = self._width + (0 if self._cap else self._pool.overruns.spare)
         if len(held) + self._asked > width + 3 * ahead:
             return 0
         free = width - held.unsettled - self._asked

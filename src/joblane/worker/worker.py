@@ -85,7 +85,7 @@ class Worker:
         jammed = (
             patience is not None and self.running >= pool.size and now - pool.last_start > patience
         )
-        stuck = pool.stuck >= pool.size or pool.loop_is_blocked
+        stuck = pool.overruns.are_crippling
         return now - self._last_beat < _SILENT and not (stuck or jammed)
 
     def start(self) -> None:
@@ -213,7 +213,7 @@ class Worker:
         idle = self.pool.wait_until_idle(deadline - monotonic())
         self._guarded(stopped.result, max(deadline - monotonic(), 1))
         if self._should_exit:
-            self._guarded(self.pool.abandon_stuck)
+            self._guarded(self.pool.abandon_overruns)
         for source in self._started:
             self._guarded(getattr(source, "close", lambda: None))
         logger.info("worker stopped", extra={"unfinished": self.running})

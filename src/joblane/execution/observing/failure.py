@@ -95,7 +95,9 @@ def _message(error: BaseException) -> str:
         return "(its text could not be read)"
     if quoted := _PYDANTICS_TEXT.search(text[: 2 * MAX_MESSAGE]):
         sources = (
-            each for each in (*error.args, *related(error)) if isinstance(each, ValidationError)
+            each
+            for each in (*error.args, error.__context__, *related(error))
+            if isinstance(each, ValidationError)
         )
         why = next(map(describe_invalid, sources), "(a validation error, without its input)")
         text = text[: quoted.start()] + why

@@ -1,0 +1,57 @@
+"""The jobs that have outlived their deadlines, and that nothing can stop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from time import monotonic
+
+from joblane.declarations.errors import JobTimeoutError
+from joblane.declarations.values import HOUR
+from joblane.execution.run import Run
+
+#: How many threads may stand in for stuck ones, for each of the pool's own.
+_SPARES = 3
+#: Well within the twelve hours for which SQS lets a message be kept.
+_PATIENCE = HOUR
+
+
+class Overruns:
+    """Each keeps its message and its leases. Another thread stands in for its own, unless the
+    pool has just one, whose jobs may not be safe beside each other."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._replaced: dict[Run, bool] = {}
+        #: How many threads are standing in.
+        self.spare = 0
+
+    def __iter__(self) -> Iterator[Run]:
+        return iter(list(self._replaced))
+
+    @property
+    def are_crippling(self) -> bool:
+        """Whether they are as many as the pool's threads, or one blocks the event loop."""
+        waits = (run.awaited for run in self)
+        blocked = any(awaited and awaited.blocking_thread() for awaited in waits)
+        return blocked or len(self._replaced) >= self._size
+
+    def find(self, running: Iterable[Run]) -> list[Run]:
+        """Note and return the new ones."""
+        now = monotonic()
+        overdue = (run for run in running if run.lingers and now > run.deadline + run.grace)
+        found = [run for run in overdue if run not in self._replaced]
+        for run in found:
+            self._replaced[run] = self._size > 1 and self.spare < _SPARES * self._size
+            self.spare += self._replaced[run]
+        return found
+
+    def forget(self, run: Run) -> bool:
+        """Return whether another thread had taken the place of this job's."""
+        replaced = self._replaced.pop(run, False)
+        self.spare -= replaced
+        return replaced
+
+    def check_patience(self) -> None:
+        for run in self:
+            if monotonic() > run.deadline + _PATIENCE:
+                raise JobTimeoutError(f"Job {run.name!r} is an hour past its timeout.")
