@@ -127,8 +127,30 @@ def test_results_signals_and_arguments_are_those_of_djangos_own_backends(site):
         *("READY", "RUNNING 1", "SUCCESSFUL 1"),
         "[[{17: [2], None: 'x'}, 'L'], {'far': inf}] True",
         *("RUNNING 1", "FAILED 1", "RUNNING 1", "RUNNING 2", "FAILED 2"),
-        *("['ZeroDivisionError', 'ZeroDivisionError']", "['Permanent']", "unknown"),
+        *("['ZeroDivisionError', 'ZeroDivisionError']", "['TypeError']", "unknown"),
     ]
+
+
+def test_a_task_is_dropped_by_any_rollback_and_by_a_hold(site):
+    site.write("settings.py", f'{SETTINGS}    DATABASES["other"] = dict(DATABASES["default"])')
+    done = site.script("""
+        from contextlib import suppress
+        from django.db.transaction import atomic
+        from django.tasks import signals
+        from blog.tasks import notify
+
+        def hear(task_result, **_):
+            print(*task_result.args)
+
+        signals.task_enqueued.connect(hear)
+        with atomic(), suppress(KeyError), atomic(using="other"):
+            notify.enqueue("rolled back"), {}[0]
+        with suppress(KeyError), router.hold():
+            notify.enqueue("held"), {}[0]
+        with router.hold(), atomic(), atomic(using="other"):
+            notify.enqueue("kept")
+    """)
+    assert done.stdout == "kept\n"
 
 
 def test_another_backends_tasks_and_their_queues_are_known_to_the_consumer(site):

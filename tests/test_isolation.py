@@ -9,7 +9,7 @@ import weakref
 
 import pytest
 
-from joblane import Context, Limit, Queue, Retry, Router
+from joblane import Context, JobTimeoutError, Limit, Queue, Retry, Router
 from joblane.worker import MemorySource, SqsSource, Worker
 
 from support.emulators import eventually
@@ -130,6 +130,78 @@ def test_other_threads_stand_in_for_stuck_ones_and_health_says_so(router, local)
         assert done.wait(10)
         eventually(lambda: not running.healthy)
         release.set()
+
+
+def test_on_an_applications_loop_a_thread_is_waited_for_too(router):
+    ended, source = [], MemorySource()
+
+    @router.job(timeout=0.02)
+    async def offloaded():
+        await asyncio.to_thread(lambda: ended.append(time.sleep(0.2)))
+
+    async def serve():
+        async with Worker(router, [source], exit_process=False):
+            with pytest.raises(JobTimeoutError):
+                await source.add("offloaded")
+            return len(ended)
+
+    assert asyncio.run(serve()) == 1
+
+
+def test_a_failed_async_job_leaves_only_its_background_tasks(router, box):
+    seen, background = [], []
+
+    async def write():
+        try:
+            await asyncio.sleep(9)
+        finally:
+            seen.append("rolled back")
+
+    @router.job
+    async def job():
+        background.append(asyncio.create_task(asyncio.sleep(0.5)))
+        slow = asyncio.to_thread(lambda: time.sleep(0.1) or seen.append("thread ended"))
+        await asyncio.gather(write(), asyncio.wait_for(slow, 0.02))
+
+    box.run(job).assert_failed(TimeoutError)
+    assert seen == ["rolled back", "thread ended"]
+    assert not background[0].done()
+
+
+def test_cancelling_a_background_task_has_the_process_replaced(project):
+    project.app("""
+        @router.job(timeout=0.02)
+        async def first():
+            pump = asyncio.create_task(asyncio.sleep(60))
+            await asyncio.sleep(60)
+    """)
+    assert "ending the process" in project.script("handler({'job': 'first'})", code=1).stdout
+
+
+def test_a_job_that_a_neighbour_keeps_from_the_loop_spends_no_attempt(router):
+    source = MemorySource()
+
+    @router.job(timeout=0.2)
+    async def good():
+        await asyncio.sleep(0.1)
+        return "done"
+
+    @router.job
+    async def blocks():
+        await asyncio.sleep(0.05)
+        time.sleep(1)
+
+    with worker(router, source, 2):
+        source.add("blocks")
+        assert source.add("good").result(10) == "done"
+
+
+def test_a_worker_does_not_end_a_tests_process(router):
+    router.job("Fatal", shutdown_on=ZeroDivisionError)(lambda: 1 / 0)
+    with Worker(router, [source := MemorySource()], handle_signals=False) as failing:
+        source.add("Fatal")
+        eventually(lambda: failing.error)
+    assert isinstance(failing.error, ZeroDivisionError)
 
 
 class Large:

@@ -31,6 +31,10 @@ from support.events import failures, record
 TOPIC = "arn:aws:sns:us-east-1:123456789012:uploads"
 
 
+class Several(ExceptionGroup):
+    pass
+
+
 def fail_next(monkeypatch, owner, name):
     """Return a list. For each item that is put in it, one call fails."""
     real, due = getattr(owner, name), []
@@ -58,8 +62,9 @@ def fail_next(monkeypatch, owner, name):
         ([OSError(), KeyError()], {"on": OSError}, "dead", KeyError, 0),
         ([BusinessError("A"), Snooze(5), OSError()], {}, "retrying", OSError, 10),
         ([OSError(), ExceptionGroup("", [Permanent()])], {}, "dead", Permanent, 0),
+        ([Several("", [OSError()])], {"never": Several}, "dead", OSError, 0),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_the_gravest_error_of_a_group_decides(router, box, errors, policy, outcome, named, delay):
     async def part(error):
@@ -123,7 +128,7 @@ def test_once_and_its_result_survive_a_rename(monkeypatch, tmp_path):
         router.handler({"job": names["name"], "id": "17"})
         router.handler({"job": names["name"], "scheduled_at": "2027-01-01T00:00Z"})
     assert len(ran) == 2
-    assert after.handle("17", "New").result(0) == "sent"
+    assert after.handle("17").result(0) == "sent"
 
 
 def test_a_hold_in_a_sync_dependency_fails_before_anything_is_sent(router, box):

@@ -4,10 +4,11 @@ import dataclasses
 import json
 import uuid
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import StrEnum
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 import pydantic.types
 import pytest
@@ -92,6 +93,15 @@ class Aliased(BaseModel):
     amount: Decimal = 0
 
 
+class Sparse(BaseModel):
+    name: str = None
+    age: int = None
+    id: uuid.UUID = Field(default_factory=uuid.uuid4)
+
+
+SPARSE = [Sparse(age=1)]
+
+
 class Login(BaseModel):
     token: SecretStr
 
@@ -165,8 +175,10 @@ def test_unset_fields_survive_chains_snoozes_groups_and_headers(router, box):
         (dict[str, Any], {"pair": (1, 2)}, "value: cannot travel"),
         (Any, Colour.RED, "value: would arrive as another type"),
         (list[int] | tuple[int, ...], (1, 2), "value: would arrive as another type"),
+        (time, time(9, tzinfo=ZoneInfo("Europe/Berlin")), "value: would arrive with another"),
+        (dict[str, Any], {"day": date.min}, "Object of type date"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_what_would_change_is_refused_with_its_field(router, box, annotation, value, text):
     with pytest.raises(InvalidDataError, match=text):
@@ -183,8 +195,10 @@ def test_what_would_change_is_refused_with_its_field(router, box, annotation, va
         (Aliased, Aliased(firstName=1), Aliased(firstName=1)),
         (Sequence[int], (1, 2), [1, 2]),
         (Counted, Counted(), Counted()),
+        (list[Sparse], SPARSE, SPARSE),
+        (list[Decimal], map(Decimal, "12"), [1, 2]),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_what_is_validated_once_arrives(router, box, annotation, value, arrives):
     got = []

@@ -19,10 +19,11 @@ from pydantic_core import (
 from joblane.declarations import digits
 from joblane.declarations.fidelity import Comparison, Known, only_json
 from joblane.declarations.invalid import describe_invalid
+from joblane.declarations.parts import constant_defaults, holds
 
 _UNREADABLE = (
     " when it was read back from JSON; make its validators accept what its serialisers write, "
-    "or send the model's input as a dict"
+    "send the model's input as a dict, or choose a type that pydantic can read from JSON"
 )
 _PLAIN = {str: "str", int: "int", float: "float", bool: "bool", NoneType: "none"}
 # Only for bytes and secrets do pydantic's defaults lose something on the way.
@@ -82,9 +83,34 @@ class Codec:
         `validated` already, gives them again."""
         if self._serializer is None:
             return self.check(values)
+        values = {name: [*v] if _is_iterator(v) else v for name, v in values.items()}
+        try:
+            return self._dump(values, validated, {})
+        except ValueError:
+            # A default is never validated, so one such as `name: str = None` cannot travel.
+            if not (left_out := constant_defaults(values)) or holds(values, _is_iterator):
+                raise
+        return self._dump(values, validated, left_out)
+
+    def serialise(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return JSON values, whether or not they would be read back the same."""
+        if self._serializer is None:
+            return dict(to_jsonable_python(values))
+        return {name: self._serialise(name, value) for name, value in values.items()}
+
+    def spell_out(self, name: str, value: Any) -> Any:
+        """Return a value from `digits.parse`, with strings for its decimals."""
+        return digits.spell_out({name: value}, self._schema, self._definitions)[name]
+
+    def json_schema(self) -> dict[str, Any]:
+        schema: dict[str, Any] = self._adapter().json_schema()
+        del schema["title"]
+        return schema
+
+    def _dump(self, values: Mapping[str, Any], validated: bool, left_out: Any) -> dict[str, Any]:
         written = {} if validated else _json_among(values)
         dumped = {
-            name: written[name] if name in written else self._serialise(name, value)
+            name: written[name] if name in written else self._serialise(name, value, left_out)
             for name, value in values.items()
         }
         meant = values if validated else self._meant(values)
@@ -103,21 +129,6 @@ class Codec:
             if difference := Comparison(known, self._any_sequence).first([pair]):
                 raise ValueError(str(difference))
         return dumped
-
-    def serialise(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Return JSON values, whether or not they would be read back the same."""
-        if self._serializer is None:
-            return dict(to_jsonable_python(values))
-        return {name: self._serialise(name, value) for name, value in values.items()}
-
-    def spell_out(self, name: str, value: Any) -> Any:
-        """Return a value from `digits.parse`, with strings for its decimals."""
-        return digits.spell_out({name: value}, self._schema, self._definitions)[name]
-
-    def json_schema(self) -> dict[str, Any]:
-        schema: dict[str, Any] = self._adapter().json_schema()
-        del schema["title"]
-        return schema
 
     def _load(self, values: Any, infinities: Any) -> dict[str, Any]:
         try:
@@ -138,16 +149,26 @@ class Codec:
         except Exception:
             return None
 
-    def _serialise(self, name: str, value: Any) -> Any:
+    def _serialise(self, name: str, value: Any, left_out: Any = None) -> Any:
         assert self._serializer
         try:
             return self._serializer.to_python(
-                {name: value}, mode="json", round_trip=True, by_alias=False, warnings=False
+                {name: value},
+                mode="json",
+                exclude=left_out or None,
+                round_trip=True,
+                by_alias=False,
+                warnings=False,
             )[name]
         except Exception as error:
+            # Only our own function's reason is known to quote no value.
+            why = (
+                str(error).partition("`only_json`: ValueError: ")[2]
+                or f"writing it raised {type(error).__name__}"
+            )
             raise ValueError(
-                f"{name}: cannot travel as JSON and arrive unchanged "
-                f"({type(error).__name__}); annotate it with its exact type"
+                f"{name}: cannot travel as JSON and arrive unchanged, "
+                f"as {why}; annotate it with its exact type"
             ) from None
 
     def _adapter(self) -> Any:
@@ -203,6 +224,11 @@ def _json_among(values: Mapping[str, Any]) -> dict[str, Any]:
             with contextlib.suppress(ValueError):
                 found[name] = only_json(value)
     return found
+
+
+def _is_iterator(value: Any) -> bool:
+    """Such a value can be read only once."""
+    return hasattr(type(value), "__next__")
 
 
 def _reveal(secret: Any) -> Any:

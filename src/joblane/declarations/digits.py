@@ -22,6 +22,12 @@ class Number(float):
         number.text = str(text)
         return number
 
+    @property
+    def is_exact(self) -> bool:
+        from decimal import Decimal
+
+        return Decimal(self.text) == Decimal(repr(float(self)))
+
 
 def parse(text: str | bytes) -> Any:
     """Parse JSON, with a `Number` for each float."""
@@ -44,8 +50,9 @@ def spell_out(value: Any, schema: Any, definitions: dict[str, Any]) -> Any:
     if schema["type"] == "decimal":
         return value.text if isinstance(value, Number) else value
     if alternatives := _alternatives(schema, definitions):
-        if isinstance(value, Number) and {"float", "str"} & {each["type"] for each in alternatives}:
-            return value
+        kinds = {each["type"] for each in alternatives}
+        if isinstance(value, Number) and ("float" in kinds or ("str" in kinds and value.is_exact)):
+            return value  # Otherwise a string keeps its digits, whichever member takes it.
         for each in alternatives:
             value = spell_out(value, each, definitions)
         return value

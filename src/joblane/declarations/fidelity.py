@@ -149,11 +149,9 @@ def _equal(meant: Any, got: Any) -> bool:
     if is_secret(meant) and is_secret(got):
         return _equal(meant.get_secret_value(), got.get_secret_value())
     if isinstance(meant, datetime | time) and type(got) in (datetime, time):
-        return bool(
-            type(got).isoformat(meant) == got.isoformat() and not getattr(meant, "nanosecond", 0)
-        )
-    if type(meant) is type(got) and hasattr(got, "as_tuple"):
-        return bool(meant.as_tuple() == got.as_tuple())  # 9.5 and 9.50 are different decimals.
+        zoned = (meant.tzinfo is None) == (got.tzinfo is None)
+        same_clock = type(got).isoformat(meant) == got.isoformat()
+        return zoned and same_clock and not getattr(meant, "nanosecond", 0)
     if not defines(got, "__eq__") and not isinstance(got, Enum | None):
         return getattr(meant, "__dict__", None) == getattr(got, "__dict__", None)
     with contextlib.suppress(Exception):

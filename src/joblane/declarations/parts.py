@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from enum import Enum
 from typing import Any, TypedDict
@@ -67,6 +67,23 @@ def unset_in(value: Any) -> Unset:
     return found
 
 
+def constant_defaults(value: Any) -> dict[Any, Any]:
+    """Return, as pydantic's `exclude`, the unset fields that a model would fill in the same."""
+    given = getattr(value, "__pydantic_fields_set__", None)
+    declared = {} if given is None else value.__pydantic_fields__
+    if isinstance(value, SEQUENCES):
+        parts: Mapping[Any, Any] = dict(enumerate(value))
+    else:
+        parts = value if isinstance(value, Mapping) else fields_of(value) or {}
+    found: dict[Any, Any] = {}
+    for key, part in parts.items():
+        if key in declared and key not in (given or ()) and part == declared[key].default:
+            found[key] = True
+        elif type(part) not in SCALARS and (inner := constant_defaults(part)):
+            found[key] = inner
+    return found
+
+
 def restore_unset(value: Any, unset: Unset) -> None:
     """Every field travels, so that a default keeps its value. This takes back their being set."""
     if given := getattr(value, "__pydantic_fields_set__", None):
@@ -86,10 +103,11 @@ def is_secret(value: Any) -> bool:
     return hasattr(type(value), "get_secret_value")
 
 
-def holds_secret(value: Any) -> bool:
+def holds(value: Any, test: Callable[[Any], bool]) -> bool:
+    """Whether a value, or any part of it that is not a scalar, passes a test."""
     if type(value) in SCALARS:
         return False
-    return is_secret(value) or any(map(holds_secret, parts_of(value).values()))
+    return test(value) or any(holds(part, test) for part in parts_of(value).values())
 
 
 def identity(value: Any) -> Any:

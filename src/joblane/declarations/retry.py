@@ -38,7 +38,7 @@ class Retry(NamedTuple):
         )
 
     def covers(self, *errors: BaseException) -> bool:
-        """Whether to retry an error, given with the exception group that it came in."""
+        """Whether to retry an error, given with the exception groups that it came in."""
         wanted = any(isinstance(each, self.on) for each in errors)
         return wanted and not any(isinstance(each, self.never) for each in errors)
 

@@ -11,7 +11,7 @@ from django.apps import apps
 from django.db import connections, transaction
 from django.tasks import signals, task_backends
 from django.tasks.backends.base import BaseTaskBackend
-from django.tasks.exceptions import TaskResultDoesNotExist
+from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist
 from django.utils import timezone
 from django.utils.module_loading import autodiscover_modules
 
@@ -20,6 +20,7 @@ from joblane.declarations.queue import Queue
 from joblane.django import results
 from joblane.django.runner import Runner
 from joblane.django.values import pack
+from joblane.execution.producing.producer import when_released
 from joblane.router import Router
 
 _LONGEST_ID = 512
@@ -29,8 +30,7 @@ def setup(alias: str = "default") -> Router:
     """Set up Django, import each app's `tasks` module, and return the router that runs them."""
     if not (apps.ready or apps.loading):
         django.setup()
-    autodiscover_modules("tasks")
-    _runner(alias).add_imported()
+    _discover(_runner(alias))
     return _runner(alias).router
 
 
@@ -57,6 +57,13 @@ class JoblaneBackend(BaseTaskBackend):  # type: ignore[misc]
     def enqueue(self, task: Any, args: Any, kwargs: Any) -> Any:
         self.validate_task(task)
         runner, at = _runner(self.alias), task.run_after
+        if task.queue_name not in runner.router.registry.queues:
+            _discover(runner)
+        if task.queue_name not in runner.router.registry.queues:
+            raise InvalidTask(
+                f"No task is declared on queue {task.queue_name!r}, so nothing would consume it. "
+                "Name it in a task's decorator, or list every queue in QUEUES."
+            )
         at = timezone.make_aware(at) if at and timezone.is_naive(at) else at
         data = {"args": pack(args), "kwargs": pack(kwargs)}
         job = runner.router.prepare(task.module_path, data, queue=task.queue_name, at=at)
@@ -69,12 +76,12 @@ class JoblaneBackend(BaseTaskBackend):  # type: ignore[misc]
             try:
                 runner.router.enqueue_many([job])
             except JoblaneError as error:
-                runner.records.write(id, results.with_error(record, error) | {"status": "FAILED"})
+                end = {"status": "FAILED", "finished_at": runner.records.now()}
+                runner.records.write(id, results.with_error(record, error) | end)
                 raise
             signals.task_enqueued.send(type(self), task_result=result)
 
-        open_now = connections.all(initialized_only=True)
-        _after_commit(send, [each.alias for each in open_now if each.in_atomic_block])
+        _after_commit(partial(when_released, runner.router.runtime, send))
         return result
 
     def get_result(self, result_id: Any) -> Any:
@@ -83,11 +90,15 @@ class JoblaneBackend(BaseTaskBackend):  # type: ignore[misc]
         runner, id = _runner(self.alias), str(result_id)
         record = runner.records.read(id) if len(id.encode()) <= _LONGEST_ID else None
         if record and record["task"] not in runner.tasks:
-            autodiscover_modules("tasks")
-            runner.add_imported()
+            _discover(runner)
         if not (record and record["task"] in runner.tasks):
             raise TaskResultDoesNotExist(result_id)
         return runner.result(id, record)
+
+
+def _discover(runner: Runner) -> None:
+    autodiscover_modules("tasks")
+    runner.add_imported()
 
 
 @cache
@@ -99,8 +110,17 @@ def _runner(alias: str) -> Runner:
     return Runner(backend)
 
 
-def _after_commit(send: Callable[[], None], aliases: list[str]) -> None:
-    if aliases:
-        transaction.on_commit(partial(_after_commit, send, aliases[1:]), using=aliases[0])
-    else:
+def _after_commit(send: Callable[[], None]) -> None:
+    """Call a function once every database that is in a transaction has committed."""
+    known = connections.all(initialized_only=True)
+    left = {each.alias for each in known if each.in_atomic_block}
+
+    def committed(alias: str) -> None:
+        left.discard(alias)
+        if not left:
+            send()
+
+    for alias in left:
+        transaction.on_commit(partial(committed, alias), using=alias)
+    if not left:
         send()

@@ -42,15 +42,17 @@ class Records:
         item = self._router.runtime.store.get(_key(id))
         return item.value if item else None
 
-    def write(self, id: str, record: Value) -> None:
-        """A duplicate's run does not hide a success."""
+    def write(self, id: str, record: Value) -> Value:
+        """Return the record that stands. A duplicate's run does not hide a success."""
         if not self.are_kept:
-            return
-        if len(as_stored(record["data"])) > _MAX_ARGUMENTS:
+            return record
+        data = record["data"]
+        if len(as_stored(data)) > _MAX_ARGUMENTS:
             record = record | {"data": {}}
         wait = max((record.get("run_after") or 0) - self.now(), 0)
         cell = Cell(self._router.runtime, _key(id), REMEMBERED + wait, "started_at" in record)
-        cell.update(lambda was: None if was.get("status") == "SUCCESSFUL" else record)
+        stands = cell.update(lambda was: None if was.get("status") == "SUCCESSFUL" else record)
+        return stands | {"data": data}
 
 
 def new_record(task: Any, data: Any) -> Value:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -14,10 +15,11 @@ from django.db import connections
 from django.tasks import Task, TaskContext, signals
 
 from joblane.declarations.context import Context
-from joblane.declarations.errors import DeclarationError, Permanent
+from joblane.declarations.errors import BackendError, DeclarationError, Permanent
 from joblane.declarations.queue import Queue
 from joblane.django import results
 from joblane.django.values import unpack
+from joblane.execution.observing.failure import quotes_data
 from joblane.execution.observing.telemetry import Event
 from joblane.execution.ports import Value
 from joblane.router import Router
@@ -31,6 +33,10 @@ _STATUSES = {
     "finished": "SUCCESSFUL",
 }
 _result: ContextVar[Any] = ContextVar("result")
+
+
+class BadReturnValue(Permanent):
+    """The task ran, and running it again would not mend its return value."""
 
 
 class Runner:
@@ -50,9 +56,9 @@ class Runner:
     def add(self, task: Any) -> None:
         """Declare a task's job, and with `"QUEUES": []` its queue."""
         queues = self.router.registry.queues
-        if not self._backend.queues and task.queue_name not in queues:
-            self.router.include(Router([Queue(task.queue_name)]))
         if task.module_path not in self.tasks:
+            if not self._backend.queues and task.queue_name not in queues:
+                self.router.include(Router([Queue(task.queue_name)]))
             queue = task.queue_name if task.queue_name in queues else next(iter(queues))
             self.router.job(task.module_path, queue=queue, **self._backend.job_options)(_job(task))
             self.tasks[task.module_path] = task
@@ -81,10 +87,13 @@ class Runner:
 
     def _run(self, ctx: Context, call_next: Callable[[], Any]) -> Any:
         records, data = self.records, ctx.data or {}
-        known = records.read(ctx.id) if records.are_kept else None
+        known = None
+        with self._optional():
+            known = records.read(ctx.id) if records.are_kept else None
         record = (known or results.new_record(self.tasks[ctx.name], data)) | {"data": data}
         record = self._running[ctx.id] = results.started(record, ctx.attempt, records.now())
-        records.write(ctx.id, record)
+        with self._optional():
+            records.write(ctx.id, record)
         _result.set(result := self.result(ctx.id, record))
         signals.task_started.send_robust(type(self._backend), task_result=result)
         output = call_next()
@@ -92,7 +101,7 @@ class Runner:
             record["returned"] = results.returned(output)
         except (TypeError, ValueError, RecursionError) as error:
             if records.are_kept:
-                raise Permanent(
+                raise BadReturnValue(
                     f"The task ran, but its return value cannot be kept. {error}"
                 ) from error
         return output
@@ -104,14 +113,34 @@ class Runner:
             record = records.read(event.id)  # Such as one that crashed its process.
         if record is None:
             return
-        if event.error is not None:
-            record = results.with_error(record, event.error)
+        error = event.error.__cause__ if isinstance(event.error, BadReturnValue) else event.error
+        if error is not None:
+            record = results.with_error(record, error)
             status = "FAILED" if status == "SUCCESSFUL" else status
         record |= {"status": status, "finished_at": None if status == "READY" else records.now()}
-        records.write(event.id, record)
+        with self._optional():
+            record = records.write(event.id, record)
         if status != "READY":
-            result = self.result(event.id, record)
-            signals.task_finished.send_robust(type(self._backend), task_result=result)
+            failed = record["status"] == "FAILED" and error and not quotes_data(error)
+            self._announce_end(self.result(event.id, record), error if failed else None)
+
+    def _announce_end(self, result: Any, error: BaseException | None) -> None:
+        send = partial(signals.task_finished.send_robust, type(self._backend), task_result=result)
+        if error is None:
+            send()
+            return
+        try:
+            raise error
+        except BaseException:  # Django's receiver logs the exception that is being handled.
+            send()
+
+    @contextlib.contextmanager
+    def _optional(self) -> Iterator[None]:
+        """A task does not fail for want of its record."""
+        try:
+            yield
+        except BackendError as error:
+            self.router.runtime.telemetry.fault("a task's record could not be kept", error)
 
 
 def _job(task: Any) -> Callable[..., Any]:

@@ -8,7 +8,7 @@ from time import monotonic
 from joblane.declarations.errors import JobTimeoutError
 from joblane.execution.admit import admit
 from joblane.execution.observing.telemetry import notify
-from joblane.execution.outcome import Outcome, deferred, leaves
+from joblane.execution.outcome import Outcome, deferred, paths
 from joblane.execution.perform import Unfit, perform
 from joblane.execution.run import Run
 from joblane.execution.running.stopping import Gone, watchdog
@@ -65,7 +65,8 @@ def _attempt(run: Run) -> Outcome:
 def _failed(run: Run, error: BaseException) -> Outcome:
     if isinstance(error, Unfit):
         return Outcome("dead", error=error.cause)
-    if run.spec and any(isinstance(each, run.spec.shutdown_on) for each in (error, *leaves(error))):
+    fatal = run.spec.shutdown_on if run.spec else ()
+    if fatal and any(isinstance(each, fatal) for path in paths(error) for each in path):
         run.fatal = error
     return run.decide(error)
 

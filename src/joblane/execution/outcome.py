@@ -34,31 +34,31 @@ def decide(error: BaseException, retry: Retry, wait: float, last: bool, state: A
     Of the errors in an exception group, the gravest decides, and then the longest wait.
     """
     outcomes = []
-    for each in leaves(error):
+    for *groups, each in paths(error):
         if isinstance(each, BusinessError) and each.relayed_from:
             each = _as_failure(each)
         if isinstance(each, BusinessError):
             outcomes.append(Outcome("finished", error=each))
         elif isinstance(each, Snooze):
-            kept = state if each.keeps_state else each.state
-            outcomes.append(Outcome("snoozed", output=kept, delay=each.delay))
+            state = state if each.keeps_state else each.state
+            outcomes.append(Outcome("snoozed", delay=each.delay))
         elif isinstance(each, RetryAfter) and not last:
             outcomes.append(Outcome("retrying", error=each, delay=each.delay))
-        elif isinstance(each, Permanent) or last or not retry.covers(each, error):
+        elif isinstance(each, Permanent) or last or not retry.covers(each, *groups):
             outcomes.append(Outcome("dead", error=each))
         else:
             outcomes.append(Outcome("retrying", error=each, delay=wait))
     chosen = max(outcomes, key=_gravity)
     if len(outcomes) > 1 and chosen.error is not None:
         vars(chosen.error)[GROUP] = error
-    return chosen
+    return chosen._replace(output=state) if chosen.kind == "snoozed" else chosen
 
 
-def leaves(error: BaseException) -> list[BaseException]:
-    """Return the errors in an exception group at any depth, or else the error itself."""
+def paths(error: BaseException) -> list[tuple[BaseException, ...]]:
+    """Return each error of an exception group, after the groups that it is in."""
     if isinstance(error, BaseExceptionGroup) and not isinstance(error, _STEERING):
-        return [leaf for each in error.exceptions for leaf in leaves(each)]
-    return [error]
+        return [(error, *path) for each in error.exceptions for path in paths(each)]
+    return [(error,)]
 
 
 def _gravity(outcome: Outcome) -> tuple[int, bool, float]:

@@ -38,7 +38,9 @@ def _keep_state(run: Run) -> None:
         if len(as_stored(state := only_json(run.outcome.output))) > MAX_VALUE:
             raise ValueError(f"it is over {MAX_VALUE:,} bytes")
     except ValueError as error:
-        problem = InvalidOutputError(f"Snooze's state cannot be kept as JSON: {error}.")
+        problem = InvalidOutputError(
+            f"Snooze's state cannot be kept as JSON: {error}. Convert it first."
+        )
         run.outcome = Outcome("dead", error=problem)
         return
     if run.group is not None and state is not None and not run.runtime.optional_store:

@@ -24,10 +24,7 @@ def release(run: Run) -> None:
 
 def _clear_frames(error: BaseException) -> None:
     """A traceback holds each frame's locals, often in a cycle that only a collection would find."""
-    errors = [*related(error)]
-    # `raise ... from None` hides an error, and still holds on to it.
-    hidden = [each.__context__ for each in errors if each.__suppress_context__]
-    for each in (*errors, *filter(None, hidden)):
+    for each in [*related(error, hidden=True)]:
         vars(each).pop(GROUP, None)
         trace = each.__traceback__
         while trace:

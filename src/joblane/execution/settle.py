@@ -47,10 +47,10 @@ def _act(run: Run) -> None:
         postpone(run)
     if not run.source and run.outcome.kind in ("retrying", "dead"):
         run.outcome = Outcome("failed", error=run.outcome.error)
-        if run.followed and run.runtime.optional_store:
-            from joblane.execution.results import follow
+    if not (run.source or run.acknowledged) and run.followed and run.runtime.optional_store:
+        from joblane.execution.results import follow
 
-            run.guarded("the job's status could not be written", follow.fail, run)
+        run.guarded("the job's status could not be written", follow.fail, run)
     if run.outcome.kind == "dead":
         _bury(run)
 

@@ -39,7 +39,7 @@ class Overruns:
         """Note and return the new ones."""
         now = monotonic()
         overdue = (run for run in running if run.lingers and now > run.deadline + run.grace)
-        found = [run for run in overdue if run not in self._replaced]
+        found = [run for run in overdue if not (run in self._replaced or run.starved)]
         for run in found:
             self._replaced[run] = self._size > 1 and self.spare < _SPARES * self._size
             self.spare += self._replaced[run]

@@ -212,7 +212,9 @@ class Worker:
         self.pool.close()
         idle = self.pool.wait_until_idle(deadline - monotonic())
         self._guarded(stopped.result, max(deadline - monotonic(), 1))
-        if self._should_exit:
+        # An orderly exit would wait for whatever threads the unfinished jobs have started.
+        exits = self._should_exit and not (self._blocking and idle) and not exiting.in_a_test()
+        if exits:
             self._guarded(self.pool.abandon_overruns)
         for source in self._started:
             self._guarded(getattr(source, "close", lambda: None))
@@ -220,8 +222,7 @@ class Worker:
         with self._beating:
             self.pool.flush()
             self._guarded(self._health.stop)
-            # An orderly exit would wait for whatever threads the unfinished jobs have started.
-            if self._should_exit and not (self._blocking and idle):
+            if exits:
                 exiting.exit_process(self._code)
             self._stopped.set()
 

@@ -73,8 +73,11 @@ def _is_ours(trace: TracebackType) -> bool:
     return str(trace.tb_frame.f_globals.get("__name__")).startswith("joblane.execution.")
 
 
-def related(error: BaseException) -> Iterator[BaseException]:
-    """Yield an error, then those that led to it or were raised together with it."""
+def related(error: BaseException, hidden: bool = False) -> Iterator[BaseException]:
+    """Yield an error, then those that led to it or were raised together with it.
+
+    With `hidden`, also those that `raise ... from` keeps out of a traceback.
+    """
     seen: set[int] = set()
     left = deque([error])
     while left:
@@ -84,8 +87,9 @@ def related(error: BaseException) -> Iterator[BaseException]:
         yield each
         if isinstance(each, BaseExceptionGroup):
             left += each.exceptions
-        cause = each.__cause__ if each.__suppress_context__ else each.__context__
-        left += (other for other in (cause, vars(each).get(GROUP)) if other is not None)
+        context = each.__context__ if hidden or not each.__suppress_context__ else None
+        others = (each.__cause__, context, vars(each).get(GROUP))
+        left += (other for other in others if other is not None)
 
 
 def _message(error: BaseException) -> str:
@@ -96,7 +100,7 @@ def _message(error: BaseException) -> str:
     if quoted := _PYDANTICS_TEXT.search(text[: 2 * MAX_MESSAGE]):
         sources = (
             each
-            for each in (*error.args, error.__context__, *related(error))
+            for each in (*error.args, *related(error, hidden=True))
             if isinstance(each, ValidationError)
         )
         why = next(map(describe_invalid, sources), "(a validation error, without its input)")

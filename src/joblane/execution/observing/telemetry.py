@@ -33,8 +33,11 @@ _WEIGHTS = {"retrying": 1, "dead": 1, "failed": 1, "finished": -9, "snoozed": -9
 _MAX_VALUES = 100  # of one metric in one record
 _MARGIN = 0.05
 _MAX_LATE_LINES = 1000
-#: `logging` raises for an extra field with one of these names.
-_RESERVED = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+#: For an extra field with one of these names, `logging` raises or a line's own field wins.
+_RESERVED = {
+    *vars(logging.makeLogRecord({})),
+    *("message", "asctime", "level", "location", "timestamp", "job", "job_id", "attempt"),
+}
 _LOGGING_KEYWORDS = ("exc_info", "stack_info", "stacklevel")
 
 
@@ -74,7 +77,7 @@ class JobLogger(logging.LoggerAdapter[logging.Logger]):
         own = {name: kwargs.pop(name) for name in _LOGGING_KEYWORDS if name in kwargs}
         extra = kwargs.pop("extra", None) or {}
         given = {**extra, **kwargs}
-        fields = {f"{key}_" if key in _RESERVED else key: given[key] for key in given}
+        fields = {f"{key}_" if key in _RESERVED else str(key): given[key] for key in given}
         return msg, {**own, "extra": fields | dict(self.extra or {})}
 
 

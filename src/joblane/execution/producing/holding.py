@@ -24,20 +24,27 @@ class Hold:
             raise JoblaneError(
                 "router.hold() can hold nothing in a sync dependency or generator, since each step "
                 "of one runs in a context of its own. Write it as `async def hold(): async with "
-                "router.hold(): yield`, and let the sync dependency depend on that."
+                "router.hold(): yield`, and let the sync dependency depend on that, with "
+                'scope="function".'
             )
         self._enter()
 
     def __exit__(self, kind: object, *_: object) -> None:
-        if jobs := self._leave(kind):
-            send_many(self._held.runtime, jobs, producer.as_prepared)
+        if (jobs := self._leave(kind)) is not None:
+            self._send(jobs)
 
     async def __aenter__(self) -> None:
         self._enter()
 
     async def __aexit__(self, kind: object, *_: object) -> None:
-        if jobs := self._leave(kind):
-            await in_thread(send_many, self._held.runtime, jobs, producer.as_prepared)
+        if (jobs := self._leave(kind)) is not None and (jobs or self._held.senders):
+            await in_thread(self._send, jobs)
+
+    def _send(self, jobs: list[producer.Prepared]) -> None:
+        if jobs:
+            send_many(self._held.runtime, jobs, producer.as_prepared)
+        for send in self._held.senders:
+            producer.when_released(self._held.runtime, send)
 
     def _enter(self) -> None:
         self._held.outer = producer.holding.get()
@@ -52,13 +59,14 @@ class Hold:
 
 def _is_resumed_by_a_thread_pool(frame: FrameType | None) -> bool:
     """Whether a block will stay open after the thread's call has returned, as FastAPI has it."""
-    paused = False
+    paused = stacked = False
     while frame:
         module, code = str(frame.f_globals.get("__name__")), frame.f_code
         if module.startswith(("anyio.", "starlette.", "fastapi.")):
             return paused
         paused |= bool(code.co_flags & CO_GENERATOR)
-        entering = module == "contextlib" or code.co_name == "__enter__"
+        stacked |= code.co_name == "enter_context"  # The stack may be a generator's, further up.
+        entering = stacked or module == "contextlib" or code.co_name == "__enter__"
         if not (entering or code.co_flags & CO_GENERATOR):
             return False
         frame = frame.f_back

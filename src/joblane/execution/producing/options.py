@@ -70,7 +70,8 @@ def _check_headers(headers: Mapping[str, Any]) -> None:
         try:
             only_json(value)
         except ValueError as error:
-            raise ValueError(f"header {name!r} takes JSON values, and {error}") from None
+            why = f"header {name!r} takes JSON values, and {error}"
+            raise ValueError(f"{why}; convert it, or pass it as an argument") from None
 
 
 def _delay(delay: Duration | None, at: datetime | None, now: float) -> float:

@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from joblane.declarations.errors import BackendError, InvalidDataError, JoblaneError
 from joblane.declarations.message import Content, Message, digest, encode, message_for, new_id
-from joblane.declarations.parts import holds_secret, unset_in
+from joblane.declarations.parts import holds, is_secret, unset_in
 from joblane.declarations.queue import MAX_DELAY, Queue
 from joblane.declarations.spec import JobSpec
 from joblane.execution.observing import tracing
@@ -43,6 +43,7 @@ class Held:
     def __init__(self, runtime: Runtime, jobs: list[Prepared] | None) -> None:
         self.runtime = runtime
         self.jobs = jobs
+        self.senders: list[Callable[[], None]] = []
         #: The block that this one is in, which may be another router's.
         self.outer: Held | None = None
 
@@ -51,10 +52,23 @@ holding: ContextVar[Held | None] = ContextVar("holding", default=None)
 
 
 def held(runtime: Runtime) -> list[Prepared] | None:
+    block = _open_block(runtime)
+    return block.jobs if block else None
+
+
+def when_released(runtime: Runtime, send: Callable[[], None]) -> None:
+    """Call a function that enqueues: now, or if the block that holds jobs back ends well."""
+    if block := _open_block(runtime):
+        block.senders.append(send)
+    else:
+        send()
+
+
+def _open_block(runtime: Runtime) -> Held | None:
     block = holding.get()
     while block and (block.runtime is not runtime or block.jobs is None):
         block = block.outer
-    return block.jobs if block else None
+    return block
 
 
 class Unsent(NamedTuple):
@@ -113,7 +127,7 @@ def _undeclared(job: str, data: Any) -> Content:
         raise InvalidDataError(
             f"The data for job {job!r} is not JSON ({type(error).__name__})."
         ) from None
-    if holds_secret(data):
+    if holds(data, is_secret):
         raise InvalidDataError(
             f"The data for job {job!r} holds a secret, which would arrive as asterisks. "
             "Pass its get_secret_value(), or declare the job here too."

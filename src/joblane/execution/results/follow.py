@@ -97,8 +97,11 @@ def _pass_over(run: Run) -> None:
 
 def fail(run: Run) -> None:
     """Note the failure of a direct run, which only its caller can try again."""
-    if run.tracked:
+    assert run.outcome
+    if run.tracked and run.outcome.kind == "failed":
         tracking.note(run, "failed", _result_of(run))
+    elif run.tracked and run.started and not run.kept:
+        tracking.note(run, "failed", {"error": "JobFailedError", "message": run.outcome.reason})
 
 
 def postpone(run: Run) -> None:

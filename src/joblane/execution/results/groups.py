@@ -62,6 +62,8 @@ def start(
     data: Mapping[str, Any],
     key: str | None,
 ) -> Group:
+    if not isinstance(data, Mapping):
+        raise InvalidDataError(f"A group's data is a dict of arguments, not {type(data).__name__}.")
     members = list(map(producer.as_prepared, jobs))
     id, parent = digest(key) if key else new_id(), current.get()
     record: dict[str, Any] = {"size": len(members)}

@@ -105,6 +105,8 @@ def cancel(runtime: Runtime, job: str, id: str) -> bool:
 
 def job_with(runtime: Runtime, id: str) -> str:
     jobs = [job for job, _ in runtime.store.scan(_key("", id)[0], "", 10)]
+    names = runtime.registry.names
+    jobs = [job for job in jobs if job not in names or names[job].name not in set(jobs) - {job}]
     if len(jobs) > 1:
         raise UnknownJobError(f"Jobs {', '.join(jobs)} share the id {id!r}; name one with job=.")
     if not jobs:

@@ -19,7 +19,10 @@ def flush_output() -> None:
 
 
 def exit_process(code: int = 1) -> NoReturn:
-    """End the process without waiting for its threads."""
+    """End the process and its `multiprocessing` children, without waiting for its threads."""
+    if multiprocessing := sys.modules.get("multiprocessing"):
+        for child in multiprocessing.active_children():
+            child.kill()
     flush_output()
     os._exit(code)
 

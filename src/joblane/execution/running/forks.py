@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from joblane.execution.running.exiting import exit_process
+from joblane.execution.running.exiting import flush_output
 
 #: The handlers that were there before ours.
 _displaced: dict[int, Any] = {}
@@ -31,7 +31,8 @@ def end_child() -> NoReturn:
     """End a child that has come out of its job, with the status that a script would have."""
     error = sys.exception()
     code = error.code if isinstance(error, SystemExit) else error
-    exit_process(code if isinstance(code, int) else int(code is not None))
+    flush_output()
+    os._exit(code if isinstance(code, int) else int(code is not None))
 
 
 def _before() -> None:

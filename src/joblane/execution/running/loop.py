@@ -6,18 +6,13 @@ import asyncio
 import contextlib
 import os
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import ContextVar, copy_context
-from time import monotonic
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Coroutine
+from contextvars import copy_context
+from typing import Any
 
-from joblane.execution.running import forks
+from joblane.execution.running import forks, offspring
 from joblane.execution.running.stopping import Stop, Stoppable
 from joblane.execution.running.threads import spawn
-
-Work = TypeVar("Work", Future[Any], asyncio.Task[Any])
-_owner: ContextVar[Stoppable | None] = ContextVar("owner", default=None)
 
 
 class Awaited:
@@ -44,10 +39,10 @@ class Awaited:
         running = self._task and asyncio.current_task(self._loop) is self._task
         return self._thread if running else None
 
-    def waits_for_a_neighbour(self) -> bool:
-        """Whether another job's code is what the loop is running right now."""
+    def running_neighbour(self) -> object:
+        """Return the task that the loop is running right now, if that is not this job's."""
         running = asyncio.current_task(self._loop)
-        return not (running is None or running is self._task or running in self._job.offspring)
+        return None if running is self._task or running in self._job.offspring else running
 
     def drive(self) -> Any:
         """Run the loop on this thread until the awaitable is done."""
@@ -68,6 +63,7 @@ class Awaited:
 
     def _start(self) -> None:
         self._thread = threading.get_ident()
+        offspring.watch(self._loop)
         # Stands if the task is cancelled before its first step.
         self._error = asyncio.CancelledError()
         self._task = asyncio.Task(self._guard(), loop=self._loop)
@@ -75,7 +71,7 @@ class Awaited:
 
     async def _guard(self) -> None:
         job = self._job
-        _owner.set(job)
+        offspring.owner.set(job)
         try:
             if not job.stopped:
                 job.starved = False
@@ -87,17 +83,8 @@ class Awaited:
                 forks.end_child()
         if job.forked:
             forks.end_child()
-        if job.stopped:
-            await self._outlast_offspring()
-
-    async def _outlast_offspring(self) -> None:
-        """A stopped job has not ended until all that it started has."""
-        job = self._job
-        for work in [*job.offspring]:
-            work.cancel()
-        while job.offspring and monotonic() < job.ceiling + 2 * job.grace:
-            with contextlib.suppress(asyncio.CancelledError):
-                await asyncio.sleep(0.002)
+        if job.offspring and (job.stopped or self._error is not None):
+            await offspring.outlast(job)
 
     def _result(self) -> Any:
         if self._job.starved and isinstance(self._awaitable, Coroutine):
@@ -110,35 +97,18 @@ class Awaited:
             self._output = self._error = None  # The task and its frames refer back to this.
 
 
-def _adopt(work: Work) -> Work:
-    """Note which job a task, or a call of `asyncio.to_thread`, works for."""
-    job = _owner.get()
-    if job and isinstance(job.offspring, set):
-        job.offspring.add(work)
-        work.add_done_callback(job.offspring.discard)
-    return work
-
-
-class _Executor(ThreadPoolExecutor):
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return _adopt(super().submit(fn, *args, **kwargs))
-
-
-def _create_task(loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> asyncio.Task[Any]:
-    return _adopt(asyncio.Task(coro, loop=loop, **options))
-
-
 class _ProcessLoop:
     """The main thread drives the loop itself, which is faster and lets the timer signal reach
     a coroutine that blocks. Once any other thread needs it, it moves to a thread of its own."""
 
     def __init__(self) -> None:
+        self._loops: list[asyncio.AbstractEventLoop] = []
         self.reset()
 
     def reset(self) -> None:
         self._loop = asyncio.new_event_loop()
-        self._loop.set_default_executor(_Executor(thread_name_prefix="joblane"))
-        self._loop.set_task_factory(_create_task)
+        # A child that collected its parent's loop would close it, in the selector that they share.
+        self._loops.append(self._loop)
         self._driver = threading.Lock()
         self._moved = threading.Lock()
 

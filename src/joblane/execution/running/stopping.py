@@ -54,9 +54,10 @@ class Stoppable:
     offspring: Collection[Future[Any] | Task[Any]] = ()
     #: Whether the job's coroutine is kept from its turn on the loop.
     starved = False
+    neighbour: object = None
     thread = 0
     stopped = False
-    #: Whether `Stop` was raised in its code, which may so have left anything half done.
+    #: Whether stopping it may have left something half done that other jobs share.
     interrupted = False
     abandoned = False
     returned = False
@@ -221,11 +222,13 @@ class _Watchdog:
             from joblane.execution.running.threads import spawn
 
             job.abandoned = True
-            job.starved |= bool(awaited and awaited.waits_for_a_neighbour())
             self._jobs.discard(job)
             spawn(job.rescue, job)
             return inf
         if awaited:
+            # Seen twice, a neighbour is blocking the loop and not just taking its turn.
+            seen, job.neighbour = job.neighbour, awaited.running_neighbour()
+            job.starved |= seen is not None and seen is job.neighbour
             with contextlib.suppress(RuntimeError):  # An application may have closed its loop.
                 awaited.cancel()
         job.nudges += 1
