@@ -51,8 +51,8 @@ async def awaits():
     await asyncio.sleep(60)
 
 
-async def spins_on_the_loop():
-    spins()
+async def blocks_the_loop():
+    dawdles()
 
 
 def dawdles():
@@ -64,7 +64,8 @@ SYNC = [sleeps, waits_on_a_socket, backtracks, spins, swallows, returns_when_sto
 
 @pytest.mark.parametrize(
     ("job", "concurrency"),
-    [(job, 1) for job in (*SYNC, awaits, spins_on_the_loop)] + [(dawdles, 3), (awaits, 3)],
+    [(job, 1) for job in (*SYNC, awaits, blocks_the_loop)]
+    + [(job, 3) for job in (dawdles, awaits, blocks_the_loop)],
 )
 def test_an_overrun_is_stopped_and_fails_in_the_ordinary_way(job, concurrency):
     router = Router([Queue("default", concurrency=concurrency)])
