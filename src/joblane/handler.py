@@ -53,17 +53,14 @@ class Handler:
             )
             source = source or self._sources.get(arn) or self._find_source(arn, records)
             runs = [decode(self.runtime, source, each) for each in records] if understood else []
+        except UnknownEventError:
+            raise
         except (TypeError, KeyError, AttributeError, ValueError):
             understood = False
         if not (understood and source):
             raise UnknownEventError(
                 "The event's Records are not SQS messages as Lambda sends them. "
                 "Send other services' events through a queue."
-            )
-        if any(type(each.get("body") or "") is not str for each in records):
-            raise UnknownEventError(
-                "A record's body is not a string. SQS delivers text, so write the job as a JSON "
-                "string there, or make the event with joblane event."
             )
         return self._run(runs, source.queue, concurrency or source.queue.concurrency, context)
 

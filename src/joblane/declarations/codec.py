@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from types import NoneType, UnionType
 from typing import Any, NotRequired, Union, get_args, get_origin
 
@@ -228,7 +228,7 @@ def _json_among(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def _is_iterator(value: Any) -> bool:
     """Such a value can be read only once."""
-    return hasattr(type(value), "__next__")
+    return isinstance(value, Iterator)
 
 
 def _reveal(secret: Any) -> Any:

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, time
 from enum import Enum
 from typing import Any, Literal, NamedTuple
 
-from joblane.declarations.parts import SCALARS, SEQUENCES, SETS, defines, fields_of, is_secret
+from joblane.declarations.parts import (
+    SCALARS,
+    SEQUENCES,
+    SETS,
+    defines,
+    fields_of,
+    is_leaf,
+    is_secret,
+)
 
 #: How much of a value is known before it travels. JSON that the caller wrote is input for the
 #: validators, so only its `types` are. If Python cannot validate it, only its `models` are.
@@ -66,6 +73,10 @@ class Comparison(NamedTuple):
         return None
 
     def _between(self, meant: Any, got: Any) -> Difference | None:
+        if type(meant) is type(got) and is_leaf(got.__class__):
+            return None if self.known != "values" or _equal(meant, got) else Difference((), _VALUE)
+        if type(meant) is type(got) is list and _same_scalars(meant, got):
+            return None
         if (fields := fields_of(meant)) is not None:
             inside = self._replace(known="values") if self.known == "models" else self
             return inside._models(meant, fields, got)
@@ -110,10 +121,12 @@ class Comparison(NamedTuple):
         return None
 
     def _models(self, meant: Any, fields: dict[str, Any], got: Any) -> Difference | None:
-        if _class_of(meant) is not _class_of(got):
+        if type(meant) is not type(got) and _class_of(meant) is not _class_of(got):
             return Difference((), _TYPE)
         arrived, extra = fields_of(got) or {}, getattr(meant, "__pydantic_extra__", None) or {}
-        if fields.keys() != arrived.keys() or self.first((0, extra[k], arrived[k]) for k in extra):
+        if fields.keys() != arrived.keys() or (
+            extra and self.first((0, extra[k], arrived[k]) for k in extra)
+        ):
             return Difference((), _EXTRA)
         given = getattr(meant, "__pydantic_fields_set__", fields)
         sent = getattr(got, "__pydantic_fields_set__", fields)
@@ -125,6 +138,11 @@ class Comparison(NamedTuple):
             and (name in given or (name in sent and not _equal_default(value, arrived[name])))
         )
         return found or (_private(meant, got) if self.known == "values" else None)
+
+
+def _same_scalars(meant: list[Any], got: list[Any]) -> bool:
+    kinds = [*map(type, meant)]
+    return SCALARS.issuperset(kinds) and kinds == [*map(type, got)] and meant == got
 
 
 def _class_of(model: Any) -> Any:
@@ -154,8 +172,9 @@ def _equal(meant: Any, got: Any) -> bool:
         return zoned and same_clock and not getattr(meant, "nanosecond", 0)
     if not defines(got, "__eq__") and not isinstance(got, Enum | None):
         return getattr(meant, "__dict__", None) == getattr(got, "__dict__", None)
-    with contextlib.suppress(Exception):
+    try:
         same = meant == got
         # An array answers for each of its items, and NaN is unequal to itself.
         return bool(same.all() if hasattr(same, "all") else same or (meant != meant and got != got))
-    return False
+    except Exception:
+        return False

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from enum import Enum
+from functools import lru_cache
 from typing import Any, TypedDict
 
 SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
@@ -24,14 +25,21 @@ class Unset(TypedDict, total=False):
     headers: dict[str, Unset]
 
 
+@lru_cache(1024)
+def is_leaf(kind: type) -> bool:
+    """Whether values of a class have no parts."""
+    return _field_names(kind) is None and not issubclass(
+        kind, (Mapping, Iterator, *SEQUENCES, *SETS)
+    )
+
+
 def fields_of(value: Any) -> dict[str, Any] | None:
     """Return the fields of a model or a dataclass, and None for anything else."""
-    kind = type(value)
-    names = getattr(kind, "__pydantic_fields__", None)
-    if names is None and (names := getattr(kind, "__dataclass_fields__", None)) is None:
+    kind = value.__class__
+    if (names := _field_names(kind)) is None:
         return None
-    extra = getattr(value, "__pydantic_extra__", None) or {}
-    return {name: getattr(value, name, None) for name in names} | extra
+    fields = {name: getattr(value, name, None) for name in names}
+    return fields | extra if (extra := getattr(value, "__pydantic_extra__", None)) else fields
 
 
 def parts_of(value: Any) -> dict[str, Any]:
@@ -47,22 +55,24 @@ def parts_of(value: Any) -> dict[str, Any]:
 def unset_in(value: Any) -> Unset:
     """Return which fields of the models in a value were left to their defaults."""
     found: Unset = {}
-    if type(value) in SCALARS:
+    if is_leaf(value.__class__) or (type(value) is list and SCALARS.issuperset(map(type, value))):
         return found
-    given = getattr(value, "__pydantic_fields_set__", None)
-    if given is not None and (left := [n for n in value.__pydantic_fields__ if n not in given]):
-        found["fields"] = left
     parts = parts_of(value)
+    given = getattr(value, "__pydantic_fields_set__", None)
+    if given is not None and (left := [name for name in parts if name not in given]):
+        found["fields"] = left
     inner = {
         key: unset
         for key, part in parts.items()
-        if type(part) not in SCALARS and (unset := unset_in(part))
+        if not is_leaf(part.__class__) and (unset := unset_in(part))
     }
-    first = next(iter(inner.values()), None)
+    if not inner:
+        return found
+    first = next(iter(inner.values()))
     alike = len(inner) == len(parts) and all(each == first for each in inner.values())
-    if first and alike and isinstance(value, SEQUENCES + SETS):
+    if alike and isinstance(value, SEQUENCES + SETS):
         found["each"] = first
-    elif inner:
+    else:
         found["parts"] = inner
     return found
 
@@ -86,12 +96,15 @@ def constant_defaults(value: Any) -> dict[Any, Any]:
 
 def restore_unset(value: Any, unset: Unset) -> None:
     """Every field travels, so that a default keeps its value. This takes back their being set."""
-    if given := getattr(value, "__pydantic_fields_set__", None):
-        given.difference_update(unset.get("fields") or ())
-    inner, each = unset.get("parts") or {}, unset.get("each")
-    for key, part in parts_of(value).items() if inner or each else ():
-        if found := inner.get(key, each):
-            restore_unset(part, found)
+    if fields := unset.get("fields"):
+        getattr(value, "__pydantic_fields_set__", set()).difference_update(fields)
+    if (each := unset.get("each")) and isinstance(value, SEQUENCES + SETS):
+        for part in value:
+            restore_unset(part, each)
+    if inner := unset.get("parts"):
+        parts = parts_of(value)
+        for key in inner.keys() & parts.keys():
+            restore_unset(parts[key], inner[key])
 
 
 def defines(value: Any, method: str) -> bool:
@@ -100,7 +113,7 @@ def defines(value: Any, method: str) -> bool:
 
 
 def is_secret(value: Any) -> bool:
-    return hasattr(type(value), "get_secret_value")
+    return hasattr(value, "get_secret_value")
 
 
 def holds(value: Any, test: Callable[[Any], bool]) -> bool:
@@ -136,3 +149,9 @@ def identity(value: Any) -> Any:
     if fields is None and not defines(value, "__str__"):
         fields = getattr(value, "__dict__", None)
     return [type(value).__name__, str(value) if fields is None else identity(fields)]
+
+
+@lru_cache(1024)
+def _field_names(kind: type) -> tuple[str, ...] | None:
+    names = getattr(kind, "__pydantic_fields__", getattr(kind, "__dataclass_fields__", None))
+    return None if names is None else tuple(names)

@@ -13,6 +13,7 @@ from joblane.declarations.errors import (
     HopLimitError,
     InvalidMessageError,
     JoblaneError,
+    UnknownEventError,
 )
 from joblane.declarations.message import SCHEDULED_TIME, Message, parse_time, tick_id
 from joblane.declarations.message import decode as decode_body
@@ -24,7 +25,7 @@ from joblane.execution.ports import Address, Record
 from joblane.execution.run import Run
 from joblane.execution.runtime import Runtime
 
-_BARE_FLOAT = re.compile(r"[:,\[]\s*-?\d+[.eE]")
+_BARE_FLOAT = re.compile(r"\d[.eE][-+\deE]++\s*+[,\]}]")
 _PLAIN = frozenset({"v", "job", "id", "data", "headers", "unset"})
 
 
@@ -37,6 +38,11 @@ def decode(runtime: Runtime, source: Address | None, record: Record) -> Run:
     except (InvalidMessageError, HopLimitError) as error:
         run.outcome = Outcome("dead", error=error)
     except Exception as error:
+        if not isinstance(record.get("body"), str):
+            raise UnknownEventError(
+                "A record's body is not a string. SQS delivers text, so write the job as a JSON "
+                "string there, or make the event with joblane event."
+            ) from None
         run.problem = error  # Such as a later format, or an event that no job is bound to yet.
     return run
 
