@@ -148,8 +148,8 @@ class Batch:
 
     def _after(self, run: Run) -> None:
         assert run.outcome
-        if run.stopped or run.interrupted or run.fatal is not None:
-            self._halted |= self._replaceable and run.ends_process
+        if self._replaceable and run.ends_process:
+            self._halted = True
         if run.duration is not None:
             self._pacing.note(run.name, run.duration)
         if not run.acknowledged:

@@ -57,8 +57,6 @@ class Once(Lease):
             self.change_if_held(lambda _: {"step": run.step + 1, "member": member})
         elif run.token:
             self.change_if_held(lambda v: {**v, "owner": run.token, "until": run.token_until})
-        elif self._owed is not None:
-            self.cell.update(lambda _: {"done": True, "member": member})
         else:
             step = 0 if kind == "dead" else run.step
             self.change_if_held(lambda _: {"step": step})

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from joblane.execution.run import Run
 
 _MAX_TICKETS = 500
+_MAY_RUN_AGAIN = (None, "dead", "cancelled", "failed", "unsent")
 _OWN = ("at", "tickets", "void")
 
 
@@ -35,13 +36,7 @@ def announce(runtime: Runtime, job: Prepared) -> Callable[[], None]:
         nonlocal before
         before = value
         swallowed = job.to.queue.fifo and now < value.get("at", 0) + DEDUP_WINDOW
-        repeated = once and value.get("status") not in (
-            None,
-            "dead",
-            "cancelled",
-            "failed",
-            "unsent",
-        )
+        repeated = once and value.get("status") not in _MAY_RUN_AGAIN
         tickets = [*value.get("tickets", []), message.get("ticket")][-_MAX_TICKETS:]
         fresh = {"status": "queued", "at": now, "void": value.get("void", [])}
         return {**(value if swallowed or repeated else fresh), "tickets": tickets}

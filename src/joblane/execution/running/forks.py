@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -27,9 +26,8 @@ def restore_signals() -> None:
         signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
 
-def end_child() -> NoReturn:
+def end_child(error: BaseException | None) -> NoReturn:
     """End a child that has come out of its job, with the status that a script would have."""
-    error = sys.exception()
     code = error.code if isinstance(error, SystemExit) else error
     flush_output()
     os._exit(code if isinstance(code, int) else int(code is not None))

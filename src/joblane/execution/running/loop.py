@@ -79,10 +79,8 @@ class Awaited:
                 self._error = None
         except BaseException as error:
             self._error = error
-            if job.forked:
-                forks.end_child()
         if job.forked:
-            forks.end_child()
+            forks.end_child(self._error)
         if job.offspring and (job.stopped or self._error is not None):
             await offspring.outlast(job)
 

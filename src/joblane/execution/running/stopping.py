@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Collection
 from math import inf
@@ -178,7 +179,7 @@ class _Watchdog:
         if alarm:
             alarm.job = None
         if job.forked:
-            forks.end_child()
+            forks.end_child(sys.exception())
         with self._lock:
             self._jobs.discard(job)
             job.returned = True
