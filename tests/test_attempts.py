@@ -1,7 +1,7 @@
 import pytest
 
 from joblane import Context, Queue, Retry, Router, Snooze
-from joblane.execution.ports import Address
+from joblane.core.ports import Address
 from joblane.testing import Sandbox
 
 from support.events import failures, record
@@ -10,7 +10,7 @@ from support.events import failures, record
 def test_throttled_deliveries_spend_no_attempt(router, box):
     router.job("Job", retry=Retry(attempts=2))(lambda ctx: ctx.attempt).enqueue()
     for _ in range(30):
-        router.runtime.backend.receive(Address(Queue("default")), 1, visibility=0)
+        router.system.backend.receive(Address(Queue("default")), 1, visibility=0)
     box.drain()[0].assert_completed(1)
 
 
@@ -42,8 +42,8 @@ def test_a_job_that_kills_the_process_dies_alone(project, concurrency):
             time.sleep(0.05)
             note(n)
 
-        from joblane.execution.ports import Address
-        backend, source = router.runtime.backend, Address(router.registry.queues["default"])
+        from joblane.core.ports import Address
+        backend, source = router.system.backend, Address(router.registry.queues["default"])
         """,
         f"Router([Queue('default', concurrency={concurrency})])",
     )
@@ -122,7 +122,7 @@ def test_retries_that_would_outlast_retention_get_a_fresh_message_or_a_dead_lett
     router.job("Fifo", retry=slow, queue="orders")(lambda: 1 / 0).enqueue()
     for _ in range(31):
         box.advance(86_400)
-        for message in router.runtime.backend.peek(Address(Queue("default"))):
+        for message in router.system.backend.peek(Address(Queue("default"))):
             assert (
                 box.now.timestamp() - int(message["attributes"]["SentTimestamp"]) / 1e3 < 8 * 86_400
             )

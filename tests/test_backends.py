@@ -7,8 +7,8 @@ import pytest
 from botocore.awsrequest import AWSResponse
 
 from joblane import BackendError, ConfigurationError, Queue
-from joblane.backends.embedded import EmbeddedBackend
-from joblane.execution.ports import Address, Outgoing
+from joblane.backends.sqlite import SqliteBackend
+from joblane.core.ports import Address, Outgoing
 
 from support.emulators import eventually
 
@@ -19,9 +19,9 @@ KEY = ("a", "b")
 @pytest.fixture(params=["embedded", "aws"])
 def backend(request, router, tmp_path):
     if request.param == "embedded":
-        return EmbeddedBackend(str(tmp_path / "local.db"))
+        return SqliteBackend(str(tmp_path / "local.db"))
     request.getfixturevalue("cloud")
-    return router.runtime.backend
+    return router.system.backend
 
 
 def send(backend, to, *bodies, **fields):
@@ -72,8 +72,8 @@ def test_an_answer_that_says_nothing_gives_no_message_and_confirms_no_send(route
     for patient in (False, True):
         events = cloud.clients.client("sqs", "us-east-1", patient).meta.events
         events.register_first("before-send.sqs", answer)
-    assert router.runtime.backend.receive(STANDARD, 10) == []
-    assert router.runtime.backend.send(STANDARD, [Outgoing("a", 1)])[0].retryable
+    assert router.system.backend.receive(STANDARD, 10) == []
+    assert router.system.backend.send(STANDARD, [Outgoing("a", 1)])[0].retryable
 
 
 def test_a_fifo_group_is_ordered_blocked_while_in_flight_and_deduplicated(backend):
@@ -130,18 +130,18 @@ def test_counters_marks_and_scans(backend):
 def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
     (tmp_path / "notes").write_text("my notes " * 100)
     with pytest.raises(ConfigurationError, match="JOBLANE_LOCAL"):
-        EmbeddedBackend(str(tmp_path / "notes"))
+        SqliteBackend(str(tmp_path / "notes"))
     assert (tmp_path / "notes").read_text() == "my notes " * 100
 
 
 def test_processes_sharing_a_file_take_each_message_once(project):
     project.app("""
         import sys
-        from joblane.execution.ports import Address
+        from joblane.core.ports import Address
 
         job = router.job("Job")(lambda n: None)
         job.enqueue_many({"n": f"{sys.argv[1]}-{n}"} for n in range(300))
-        while records := router.runtime.backend.receive(Address(Queue("default")), 7):
+        while records := router.system.backend.receive(Address(Queue("default")), 7):
             for record in records:
                 note(record["body"])
     """)

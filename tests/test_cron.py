@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from joblane import Schedule
-from joblane.declarations.schedule import Timetable
+from joblane.model.schedule import Timetable
 
 
 def ticks(cron, start, count, timezone="UTC"):

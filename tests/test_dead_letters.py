@@ -19,8 +19,8 @@ JOBS = """
     @router.job("Tidy", schedule=Schedule(every=3600))
     def tidy(): ...
 
-    from joblane.execution.ports import Address
-    backend, default = router.runtime.backend, router.registry.queues["default"]
+    from joblane.core.ports import Address
+    backend, default = router.system.backend, router.registry.queues["default"]
 
     def drain():
         for queue in router.registry.queues.values():
@@ -97,7 +97,7 @@ def test_nothing_changes_without_a_choice_and_a_confirmation(app):
 
 def test_a_redriven_job_keeps_its_id_and_gets_fresh_attempts(app):
     app.script("""
-        from joblane.execution.ports import Outgoing
+        from joblane.core.ports import Outgoing
         body = '{"job": "Bill", "data": {"n": 99}, "runs": 7}'
         backend.send(Address(default), [Outgoing(body, 0)])
         drain()

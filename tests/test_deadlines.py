@@ -176,8 +176,8 @@ def test_the_batch_is_settled_and_the_process_ends(project, job, concurrency):
     queue = f"Queue('default', timeout=4, concurrency={concurrency})"
     project.app(STUBBORN, f"Router([{queue}], shutdown_on=MemoryError)")
     consume = """
-        from joblane.execution.ports import Address
-        backend, source = router.runtime.backend, Address(router.registry.queues["default"])
+        from joblane.core.ports import Address
+        backend, source = router.system.backend, Address(router.registry.queues["default"])
     """
     said = project.script(
         f"""{consume}

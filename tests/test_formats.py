@@ -9,8 +9,8 @@ from pathlib import Path
 import boto3
 
 from joblane import Queue
-from joblane.execution.ports import Address
-from joblane.operations.letter import Letter
+from joblane.admin.letter import Letter
+from joblane.core.ports import Address
 
 from formats.app import FROZEN_AT, attach, build
 from support.emulators import ROOT
@@ -68,7 +68,7 @@ def test_the_local_database_with_work_of_every_kind_under_way(tmp_path):
         ("Work", "snooze", 1, "rested"),
     ]
     assert router.handle("away").result(0) == "answered"
-    assert router.runtime.backend.depth(Address(Queue("default"), dead=True)).waiting == 1
+    assert router.system.backend.depth(Address(Queue("default"), dead=True)).waiting == 1
 
 
 def test_table_items(router, cloud):
@@ -79,8 +79,8 @@ def test_table_items(router, cloud):
     ran = []
     assert router.handle("done").result(0) == "ok"
     assert [each.cursor for each in router.channel("c").events(timeout=0)] == ["1", "2"]
-    assert router.runtime.store.increment(("channel#events#c", "#"), time.time() + 60) == 3
-    assert router.runtime.store.mark(("group#g", "0/00000000"), "1", [0, 1], time.time() + 60) == {
+    assert router.system.store.increment(("channel#events#c", "#"), time.time() + 60) == 3
+    assert router.system.store.mark(("group#g", "0/00000000"), "1", [0, 1], time.time() + 60) == {
         "0": [1, 0],
         "1": [0, 1],
     }

@@ -195,7 +195,7 @@ def test_a_plain_success_imports_no_boto3_and_no_tooling(project):
         import sys
         answer = handler({{"Records": [{record("plain", {"n": 1})}]}}, None)
         assert answer["batchItemFailures"] == []
-        print(sorted({{"boto3", "sqlite3", "click", "yaml", "joblane.infra"}} & set(sys.modules)))
+        print(sorted({{"boto3", "sqlite3", "click", "yaml", "joblane.deploy"}} & set(sys.modules)))
         """,
         JOBLANE_LOCAL="",
         JOBLANE_QUEUE_DEFAULT="http://127.0.0.1:9/1/default",

@@ -16,8 +16,8 @@ from support.emulators import eventually
 from support.events import failures, poll, record
 
 CONSUME = """
-        from joblane.execution.ports import Address
-        backend, source = router.runtime.backend, Address(router.registry.queues["default"])
+        from joblane.core.ports import Address
+        backend, source = router.system.backend, Address(router.registry.queues["default"])
         def consume():
             handler({"Records": backend.receive(source, 10)}, None)
 """
@@ -60,9 +60,9 @@ def test_a_thread_that_overruns_keeps_its_message_while_its_neighbours_finish(pr
 
         @router.job
         def watch():
-            from joblane.execution.ports import Address
+            from joblane.core.ports import Address
             time.sleep(0.7)
-            note(router.runtime.backend.depth(Address(router.registry.queues["default"])).waiting)
+            note(router.system.backend.depth(Address(router.registry.queues["default"])).waiting)
     """
     project.app(jobs, "Router([Queue('default', timeout=3, concurrency=2)])")
     project.script(f"{CONSUME}\n        stuck.enqueue(), watch.enqueue(), consume()", code=1)

@@ -66,7 +66,7 @@ def test_a_run_that_outlives_its_lease_does_not_free_the_next_holders(router, bo
     @router.job(once=True)
     def job(role: str):
         if role == "first":
-            router.runtime.clock.sleep(3600)
+            router.system.clock.sleep(3600)
             second.start()
             entered.wait(10)
             raise OSError

@@ -104,7 +104,7 @@ def test_another_jobs_business_error_fails_the_job_that_lets_it_escape(router, b
 
 @pytest.mark.parametrize(("call", "times"), [("send", 1), ("swap", 1), ("swap", 3)])
 def test_once_runs_once_though_calls_fail_after_the_work(router, box, monkeypatch, call, times):
-    backend, ran = router.runtime.backend, []
+    backend, ran = router.system.backend, []
     due = fail_next(monkeypatch, backend if call == "send" else backend.store, call)
 
     @router.job(once=True)
@@ -192,7 +192,7 @@ def test_a_failed_send_leaves_no_job_queued_and_hides_no_result(router, box, mon
     job = router.job("Job", track=True)(lambda: None)
     job.options(key="old").enqueue()
     box.drain()
-    fail_next(monkeypatch, router.runtime.backend, "send").extend([1, 1])
+    fail_next(monkeypatch, router.system.backend, "send").extend([1, 1])
     for key in ("old", "new"):
         keyed = job.options(key=key)
         with pytest.raises(EnqueueError):

@@ -170,7 +170,7 @@ def test_a_stacks_outputs_are_read_once(router, cloud, monkeypatch):
     monkeypatch.delenv("JOBLANE_QUEUE_DEFAULT")
     monkeypatch.setenv("JOBLANE_STACK", "shop")
     job = router.job(greet)
-    with Stubber(router.runtime.backend.clients.client("cloudformation")) as stacks:
+    with Stubber(router.system.backend.clients.client("cloudformation")) as stacks:
         stack = {"StackName": "shop", "CreationTime": 0, "StackStatus": "OK", "Outputs": [output]}
         stacks.add_response("describe_stacks", {"Stacks": [stack]})
         job.enqueue(to="a")

@@ -3,9 +3,9 @@ import contextlib
 import pytest
 
 from joblane import BackendError
-from joblane.execution import batch
-from joblane.execution.guards import attempts, leases
-from joblane.execution.producing import producer
+from joblane.core import attempts, leases
+from joblane.core import produce as producer
+from joblane.runners import batch
 
 from simulation.world import World
 

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from joblane import DeclarationError, Router, Schedule
-from joblane.declarations.cron import Cron
-from joblane.declarations.message import format_time
+from joblane.model.cron import Cron
+from joblane.model.message import format_time
 from joblane.testing import Sandbox
 
 from support.projects import Project

@@ -40,7 +40,7 @@ from joblane import (
     Router,
     Snooze,
 )
-from joblane.operations.letter import Letter
+from joblane.admin.letter import Letter
 from joblane.testing import Sandbox
 
 from support.events import record
@@ -432,5 +432,5 @@ def test_a_group_forgets_its_callbacks_data_once_it_is_sent(router, box, size):
     then = after.options(headers={"token": "hunter2"})
     group = router.group([member.prepare() for _ in range(size)], then=then, data={"email": "a@b"})
     box.drain()[-1].assert_completed("a@b")
-    stored = router.runtime.store.get((f"group#{group.id}", "record")).value
+    stored = router.system.store.get((f"group#{group.id}", "record")).value
     assert stored.keys() == {"size", "called"}

@@ -23,7 +23,7 @@ from joblane import (
     Snooze,
     UnknownJobError,
 )
-from joblane.execution.ports import Address
+from joblane.core.ports import Address
 from joblane.worker import (
     Health,
     IntervalSource,
@@ -54,7 +54,7 @@ def worker(router, *sources, **options):
 
 
 def depth(router, queue="default", dead=False):
-    return router.runtime.backend.depth(Address(router.registry.queues[queue], dead))
+    return router.system.backend.depth(Address(router.registry.queues[queue], dead))
 
 
 class Recorded:

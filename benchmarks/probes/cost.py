@@ -84,7 +84,7 @@ def measure(kind, enqueue, schedule, times):
             return function(*arguments)
 
     function = SimpleNamespace(
-        runtime=app.router.runtime,
+        system=app.router.system,
         registry=app.router.registry,
         handler=lambda *arguments: counted(app.router.handler, *arguments),
     )

@@ -1,7 +1,9 @@
 """Background jobs on AWS Lambda."""
 
-from joblane.declarations.context import Context
-from joblane.declarations.errors import (
+from joblane.context import Context
+from joblane.core.produce import EnqueueError, Prepared
+from joblane.core.telemetry import Event
+from joblane.errors import (
     BackendError,
     BusinessError,
     ConfigurationError,
@@ -19,16 +21,14 @@ from joblane.declarations.errors import (
     UnknownJobError,
     WorkerStoppingError,
 )
-from joblane.declarations.limit import Limit
-from joblane.declarations.places import Data, Header
-from joblane.declarations.queue import Queue
-from joblane.declarations.retry import Retry
-from joblane.declarations.schedule import Schedule
-from joblane.declarations.triggers import S3, EventBridge, Sns
-from joblane.execution.observing.telemetry import Event
-from joblane.execution.producing.handle import Handle
-from joblane.execution.producing.producer import EnqueueError, Prepared
 from joblane.job import Job
+from joblane.model.limit import Limit
+from joblane.model.places import Data, Header
+from joblane.model.queue import Queue
+from joblane.model.retry import Retry
+from joblane.model.schedule import Schedule
+from joblane.model.triggers import S3, EventBridge, Sns
+from joblane.producer.handle import Handle
 from joblane.router import Router
 
 __all__ = [

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from joblane.declarations.context import Context
-from joblane.declarations.spec import JobOptions
+from joblane.context import Context
 from joblane.job import Job
+from joblane.model.spec import JobOptions
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -6,13 +6,13 @@ import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
-from joblane.declarations.errors import InvalidDataError
-from joblane.declarations.spec import JobSpec
-from joblane.execution.producing.handle import Handle
-from joblane.execution.producing.options import Options
-from joblane.execution.producing.producer import Prepared, prepare_call, send
-from joblane.execution.running.polling import in_thread
-from joblane.execution.runtime import Runtime
+from joblane.core.polling import in_thread
+from joblane.core.produce import Prepared, prepare_call, send
+from joblane.core.system import System
+from joblane.errors import InvalidDataError
+from joblane.model.spec import JobSpec
+from joblane.producer.handle import Handle
+from joblane.producer.options import Options
 
 F = TypeVar("F", bound=Callable[..., Any], covariant=True)
 P = ParamSpec("P")
@@ -22,11 +22,11 @@ R = TypeVar("R", covariant=True)
 class Job(Generic[F, P, R]):
     """`F` is the function as written, `P` its parameters without `ctx`, and `R` its output."""
 
-    def __init__(self, spec: JobSpec, runtime: Callable[[], Runtime]) -> None:
+    def __init__(self, spec: JobSpec, system: Callable[[], System]) -> None:
         functools.update_wrapper(self, spec.target, updated=())
         self.name = spec.name
         self._spec = spec
-        self._runtime = runtime
+        self._system = system
         #: The delivery options that `options` has set.
         self.delivery: Options = {}
 
@@ -51,14 +51,14 @@ class Job(Generic[F, P, R]):
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
         """Validate a call, and return once the queue has accepted it."""
-        return send(self._runtime(), self._prepare(args, kwargs))
+        return send(self._system(), self._prepare(args, kwargs))
 
     def enqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[Handle[R]]:
         """Enqueue one job for each mapping of arguments, or raise `EnqueueError`."""
-        from joblane.execution.producing.bulk import send_many
+        from joblane.producer.bulk import send_many
 
         self._check_many(calls)
-        return send_many(self._runtime(), calls, self._prepare_item)
+        return send_many(self._system(), calls, self._prepare_item)
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
         return await in_thread(self.enqueue, *args, **kwargs)
@@ -86,4 +86,4 @@ class Job(Generic[F, P, R]):
         return self._prepare((), call)
 
     def _prepare(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Prepared:
-        return prepare_call(self._runtime(), self._spec, args, kwargs, self.delivery)
+        return prepare_call(self._system(), self._spec, args, kwargs, self.delivery)

@@ -8,27 +8,27 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
 from joblane.backends import FromEnvironment
-from joblane.declarations.context import Context
-from joblane.declarations.errors import DeclarationError, InvalidDataError
-from joblane.declarations.queue import Queue
-from joblane.declarations.registry import Hook, Registry
-from joblane.declarations.retry import ExceptionTypes
-from joblane.declarations.spec import JobSpec
-from joblane.declarations.values import count, exception_types
-from joblane.execution.observing.telemetry import Event, Telemetry
-from joblane.execution.producing.handle import Handle
-from joblane.execution.producing.options import Options, Successor
-from joblane.execution.producing.producer import Prepared, as_prepared, prepare_named, send
-from joblane.execution.running.polling import in_thread
-from joblane.execution.runtime import Runtime
-from joblane.handler import Handler
+from joblane.context import Context
+from joblane.core.polling import in_thread
+from joblane.core.produce import Prepared, as_prepared, prepare_named, send
+from joblane.core.system import System
+from joblane.core.telemetry import Event, Telemetry
+from joblane.errors import DeclarationError, InvalidDataError
 from joblane.job import Job
+from joblane.model.queue import Queue
+from joblane.model.registry import Hook, Registry
+from joblane.model.retry import ExceptionTypes
+from joblane.model.spec import JobSpec
+from joblane.producer.handle import Handle
+from joblane.producer.options import Options, Successor
+from joblane.runners.handler import Handler
+from joblane.units import count, exception_types
 
 if TYPE_CHECKING:
     from joblane.decorator import JobDecorator
-    from joblane.execution.producing.holding import Hold
-    from joblane.execution.results.channels import Channel
-    from joblane.execution.results.groups import Group
+    from joblane.features.channels import Channel
+    from joblane.features.groups import Group
+    from joblane.producer.holding import Hold
 
 Middleware = TypeVar("Middleware", bound=Callable[[Context, Callable[[], Any]], Any])
 Listener = TypeVar("Listener", bound=Callable[[Event], Any])
@@ -57,8 +57,8 @@ class Router:
         except ValueError as error:
             raise DeclarationError(f"Router: {error}.") from None
         self.registry = Registry(queues, settings or {}, fatal)
-        runtime = Runtime(self.registry, Telemetry(logger, metrics), FromEnvironment(), hops)
-        self._handler = Handler(runtime)
+        system = System(self.registry, Telemetry(logger, metrics), FromEnvironment(), hops)
+        self._handler = Handler(system)
         self._parent: Router | None = None
 
     @property
@@ -93,29 +93,29 @@ class Router:
         self, name: str, data: Any = None, *, queue: str | None = None, **options: Unpack[Options]
     ) -> Prepared:
         """Validate a job by name and return it unsent. See `enqueue`."""
-        return prepare_named(self.runtime, name, {} if data is None else data, queue, options)
+        return prepare_named(self.system, name, {} if data is None else data, queue, options)
 
     def enqueue(
         self, name: str, data: Any = None, *, queue: str | None = None, **options: Unpack[Options]
     ) -> Handle[Any]:
         """Enqueue a job by name. With `queue`, it may be one that another program declares."""
-        return send(self.runtime, self.prepare(name, data, queue=queue, **options))
+        return send(self.system, self.prepare(name, data, queue=queue, **options))
 
     def enqueue_many(
         self, jobs: Iterable[Prepared] | str, data: Iterable[Mapping[str, Any]] = ()
     ) -> list[Handle[Any]]:
         """Enqueue prepared jobs of any kind, or the named job once for each item of `data`."""
-        from joblane.execution.producing.bulk import send_many
+        from joblane.producer.bulk import send_many
 
         if isinstance(jobs, str):
-            self.runtime.registry.find(jobs)
+            self.system.registry.find(jobs)
             if isinstance(data, Mapping | str | bytes):
                 raise InvalidDataError(
                     f"enqueue_many takes a list with each job's data, not a {type(data).__name__}. "
                     "For one job, use enqueue."
                 )
-            return send_many(self.runtime, data, functools.partial(self.prepare, jobs))
-        return send_many(self.runtime, jobs, as_prepared)
+            return send_many(self.system, data, functools.partial(self.prepare, jobs))
+        return send_many(self.system, jobs, as_prepared)
 
     async def aenqueue(
         self, name: str, data: Any = None, *, queue: str | None = None, **options: Unpack[Options]
@@ -130,21 +130,21 @@ class Router:
     def hold(self) -> Hold:
         """Return a block, for `with` or `async with`, whose enqueues are sent only if it ends
         without an exception. Put it around a transaction."""
-        from joblane.execution.producing.holding import Hold
+        from joblane.producer.holding import Hold
 
-        return Hold(self.runtime)
+        return Hold(self.system)
 
     def handle(self, id: str, job: str | None = None) -> Handle[Any]:
         """Find a tracked job by its id. `job` tells apart jobs that share a key."""
-        from joblane.execution.results.tracking import job_with
+        from joblane.features.tracking import job_with
 
-        return Handle(self.runtime, job or job_with(self.runtime, id), id)
+        return Handle(self.system, job or job_with(self.system, id), id)
 
     def channel(self, name: str) -> Channel:
         """Open the streams that jobs enqueued with `options(channel=name)` write to."""
-        from joblane.execution.results.channels import Channel
+        from joblane.features.channels import Channel
 
-        return Channel(self.runtime, name)
+        return Channel(self.system, name)
 
     def group(
         self,
@@ -158,26 +158,26 @@ class Router:
 
         Starting a group again with the same `key` joins the first, so it is safe to retry.
         """
-        from joblane.execution.results import groups
+        from joblane.features import groups
 
-        return groups.start(self.runtime, jobs, then, data or {}, key)
+        return groups.start(self.system, jobs, then, data or {}, key)
 
     def complete(self, token: str, output: Any = None) -> None:
         """Finish a job that was handed off."""
-        from joblane.execution.results import handoff
+        from joblane.features import handoff
 
-        handoff.complete(self.runtime, token, output)
+        handoff.complete(self.system, token, output)
 
     def fail(self, token: str, error: Exception | str) -> None:
         """Fail a job that was handed off, as if it had raised `error`."""
-        from joblane.execution.results import handoff
+        from joblane.features import handoff
 
-        handoff.fail(self.runtime, token, error)
+        handoff.fail(self.system, token, error)
 
     @property
-    def runtime(self) -> Runtime:
+    def system(self) -> System:
         """For Joblane's own tools. An included router uses that of the one that includes it."""
-        return self._parent.runtime if self._parent else self._handler.runtime
+        return self._parent.system if self._parent else self._handler.system
 
     def _declare(self, target: Any = None, /, name: str | None = None, **options: Any) -> Any:
         if target is None or isinstance(target, str):
@@ -193,4 +193,4 @@ class Router:
         given: Any = options
         spec = JobSpec(target, name, given, scope)
         self.registry.add(spec)
-        return Job(spec, lambda: self.runtime)
+        return Job(spec, lambda: self.system)

@@ -1,7 +1,7 @@
 """The application whose state the samples hold."""
 
 from joblane import Context, Permanent, Queue, Router, Snooze
-from joblane.backends.embedded import EmbeddedBackend
+from joblane.backends.sqlite import SqliteBackend
 from joblane.testing import FakeClock
 
 FROZEN_AT = 1_798_761_600
@@ -28,6 +28,6 @@ def build():
 
 def attach(router, path):
     clock = FakeClock(FROZEN_AT)
-    backend = EmbeddedBackend(path, clock)
-    router.runtime.clock, router.runtime.connect = clock, lambda: backend
+    backend = SqliteBackend(path, clock)
+    router.system.clock, router.system.connect = clock, lambda: backend
     return clock

@@ -3,8 +3,8 @@
 import json
 
 from joblane import BackendError
-from joblane.execution.ports import Rejection
-from joblane.execution.running.stopping import Gone
+from joblane.core.ports import Rejection
+from joblane.process.deadline import Gone
 
 DIES, FAILS = 0.004, 0.01
 

@@ -10,10 +10,10 @@ from collections import Counter, defaultdict
 from types import SimpleNamespace
 
 from joblane import BackendError, EnqueueError
-from joblane.backends.embedded import EmbeddedBackend
-from joblane.execution.observing.telemetry import Telemetry
-from joblane.execution.ports import Address
-from joblane.execution.running.stopping import Gone
+from joblane.backends.sqlite import SqliteBackend
+from joblane.core.ports import Address
+from joblane.core.telemetry import Telemetry
+from joblane.process.deadline import Gone
 from joblane.testing import FakeClock
 
 from simulation import jobs
@@ -27,7 +27,7 @@ class World:
         self.random = random.Random(seed)
         self.clock = FakeClock(1_800_000_000)
         self.began = self.clock.now()
-        self.backend = EmbeddedBackend(":memory:", self.clock)
+        self.backend = SqliteBackend(":memory:", self.clock)
         self.routers = {release: self._router(release) for release in ("old", "new")}
         self.sources = [Address(queue) for queue in self.routers["new"].registry.queues.values()]
         self.counts, self.runs, self.excuses = Counter(), Counter(), Counter()
@@ -39,7 +39,7 @@ class World:
 
     def _router(self, release):
         router, backend = jobs.build(self, release), Faulty(self, self.backend)
-        runtime = router.runtime
+        runtime = router.system
         runtime.connect, runtime.clock, runtime.chance = (
             lambda: backend,
             self.clock,

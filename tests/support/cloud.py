@@ -40,7 +40,7 @@ class Cloud:
         self.variables = variables
         self.calls = []
         self.answers = {}
-        self.clients = router.runtime.backend.clients
+        self.clients = router.system.backend.clients
         for service in ("sqs", "dynamodb", "scheduler"):
             for region in (None, "us-east-1"):
                 for patient in (False, True):

@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 
-from joblane.execution.ports import Address
+from joblane.core.ports import Address
 
 
 class Remaining:
@@ -38,7 +38,7 @@ def failures(router, *records, seconds=None):
 
 def poll(router, queue="default", seconds=None):
     """Do what a mapping does once. Return how many messages came, and how many were reported."""
-    backend, source = router.runtime.backend, Address(router.registry.queues[queue])
+    backend, source = router.system.backend, Address(router.registry.queues[queue])
     name = queue + ".fifo" * source.queue.fifo
     records = [record("", queue=name) | each for each in backend.receive(source, 10)]
     reported = failures(router, *records, seconds=seconds) if records else []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from joblane.backends.variables import variable
-from joblane.execution.ports import Backend
+from joblane.core.ports import Backend
 
 _AWS = ("JOBLANE_QUEUE_", "JOBLANE_DEAD_", "JOBLANE_TABLE", "JOBLANE_STACK")
 _CHOSEN_BY = ("JOBLANE_LOCAL", "JOBLANE_STACK", "AWS_ENDPOINT_URL")
@@ -37,9 +37,9 @@ def _aws_settings() -> list[str]:
 
 def _choose() -> Backend | None:
     if path := os.environ.get("JOBLANE_LOCAL"):
-        from joblane.backends.embedded import EmbeddedBackend
+        from joblane.backends.sqlite import SqliteBackend
 
-        return EmbeddedBackend(path)
+        return SqliteBackend(path)
     named = _aws_settings()
     real = variable("JOBLANE_STACK") or any(value.startswith("http") for value in named)
     if os.environ.get("AWS_SAM_LOCAL") and not real:

@@ -6,11 +6,11 @@ import json
 import sys
 from collections.abc import Sequence
 
-from joblane.backends.embedded import EmbeddedBackend
-from joblane.execution.ports import Address, Outgoing, Rejection
+from joblane.backends.sqlite import SqliteBackend
+from joblane.core.ports import Address, Outgoing, Rejection
 
 
-class RehearsalBackend(EmbeddedBackend):
+class RehearsalBackend(SqliteBackend):
     def __init__(self) -> None:
         super().__init__(":memory:")
 

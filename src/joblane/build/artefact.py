@@ -21,9 +21,9 @@ from joblane.build.packages import Packages
 from joblane.build.runtime import LambdaRuntime
 from joblane.build.source import IGNORED, Source
 from joblane.build.tools import BuildError
-from joblane.declarations.errors import listing
-from joblane.infra import bundle
-from joblane.infra.project import Project
+from joblane.deploy import bundle
+from joblane.deploy.project import Project
+from joblane.errors import listing
 
 #: Lambda's limit for a function and its layers, unzipped.
 MAX_BYTES = 250 * 2**20

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from joblane.build.tools import BuildError, uv
-from joblane.infra.project import Project, read_toml
+from joblane.deploy.project import Project, read_toml
 
 _BARE_NAME = (
     "{} asks for Joblane by its bare name. It is on no package index, so whatever answered to that "

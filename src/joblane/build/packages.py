@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 from joblane.build.manifest import Manifest
 from joblane.build.runtime import LambdaRuntime
 from joblane.build.tools import BuildError, poetry, uv
-from joblane.infra.project import Project
+from joblane.deploy.project import Project
 
 #: Installs with uv's shared options, given the packages that must be wheels and those to leave.
 Installer = Callable[[list[str], list[str], list[str]], None]

@@ -6,7 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from joblane.declarations.errors import JoblaneError
+from joblane.errors import JoblaneError
 
 # These would change what is installed, or where.
 _IGNORED = ("VIRTUAL_ENV", "UV_FROZEN", "UV_COMPILE_BYTECODE", "UV_SYSTEM_PYTHON", "UV_PYTHON")

@@ -33,8 +33,8 @@ def build(
     from joblane.build.artefact import Build
     from joblane.build.runtime import LambdaRuntime
     from joblane.build.tools import BuildError
-    from joblane.infra.bundle import check_runtime
-    from joblane.infra.project import Project
+    from joblane.deploy.bundle import check_runtime
+    from joblane.deploy.project import Project
 
     check_runtime(runtime)
     try:

@@ -12,7 +12,7 @@ from joblane.cli.target import default_to_samconfig, with_target
 from joblane.cli.terminal import clean, print_json
 
 if TYPE_CHECKING:
-    from joblane.infra.project import Project
+    from joblane.deploy.project import Project
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -36,19 +36,19 @@ def check(
 
     With no template, stack or variable, it checks template.yaml.
     """
+    from joblane.admin.check_live import check_live
+    from joblane.admin.check_template import check_template
     from joblane.backends.aws import AwsBackend
-    from joblane.operations.check_live import check_live
-    from joblane.operations.check_template import check_template
 
-    runtime, path, own = project.router.runtime, template or named, project.root / "template.yaml"
-    if not path and not isinstance(runtime.connect(), AwsBackend) and own.exists():
+    system, path, own = project.router.system, template or named, project.root / "template.yaml"
+    if not path and not isinstance(system.connect(), AwsBackend) and own.exists():
         path = own
     if not path:
         default_to_samconfig(project)
     if path:
         findings = check_template(project, path)
-    elif isinstance(backend := runtime.backend, AwsBackend):
-        findings = check_live(runtime, backend, retired)
+    elif isinstance(backend := system.backend, AwsBackend):
+        findings = check_live(system, backend, retired)
     else:
         raise click.UsageError("Local queues have nothing to check; name a template or a --stack.")
     findings = list(dict.fromkeys(findings))

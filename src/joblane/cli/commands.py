@@ -8,7 +8,7 @@ import click
 
 from joblane.cli import build, check, dead, dev, drain, init, jobs, status, synth, worker
 from joblane.cli.terminal import clean
-from joblane.declarations.errors import JoblaneError
+from joblane.errors import JoblaneError
 
 
 class _Joblane(click.Group):

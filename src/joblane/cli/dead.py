@@ -20,12 +20,12 @@ import click
 from joblane.cli import options
 from joblane.cli.target import default_to_samconfig, with_target
 from joblane.cli.terminal import PARTIAL, clean, print_json, print_table, progress_bar
-from joblane.declarations.errors import JoblaneError
+from joblane.errors import JoblaneError
 
 if TYPE_CHECKING:
-    from joblane.infra.project import Project
-    from joblane.operations.dead import DeadLetters
-    from joblane.operations.letter import Letter
+    from joblane.admin.dead import DeadLetters
+    from joblane.admin.letter import Letter
+    from joblane.deploy.project import Project
 
 _MAX_CAUSES = 100
 
@@ -59,19 +59,19 @@ def _selecting(command: options.Command) -> options.Command:
     @with_target
     @functools.wraps(command)
     def run(project: Project, queues: tuple[str, ...], rotate: bool, **arguments: Any) -> None:
-        from joblane.operations.dead import DeadLetters
-        from joblane.operations.letter import Selection
+        from joblane.admin.dead import DeadLetters
+        from joblane.admin.letter import Selection
 
         selection = Selection(*map(arguments.pop, Selection._fields))
         if arguments.pop("everything", True) is False and not (any(selection) or queues):
             raise click.UsageError("Choose letters by id, --job, --error or --since, or --all.")
         default_to_samconfig(project)
-        runtime = project.router.runtime
-        chosen = [*map(runtime.registry.queue, queues or runtime.registry.queues)]
+        system = project.router.system
+        chosen = [*map(system.registry.queue, queues or system.registry.queues)]
         # So that hidden letters are made visible again.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with progress_bar("dead letters") as advance:
-            letters = DeadLetters(runtime, chosen, selection, rotate, advance)
+            letters = DeadLetters(system, chosen, selection, rotate, advance)
             with contextlib.closing(letters):
                 command(letters, **arguments)
         for queue, count in letters.unseen.items():
@@ -180,10 +180,10 @@ def export(letters: DeadLetters, output: str | None) -> None:
 @with_target
 def import_(project: Project, file: IO[bytes], dry_run: bool, as_json: bool) -> None:
     """Enqueue the jobs in an exported FILE, if every line is valid. The letters stay."""
-    from joblane.operations.dead import import_letters
+    from joblane.admin.dead import import_letters
 
     default_to_samconfig(project)
-    count = import_letters(project.router.runtime, file, dry_run)
+    count = import_letters(project.router.system, file, dry_run)
     _say(as_json, "Would enqueue" if dry_run else "Enqueued", count, dry_run)
 
 
@@ -211,7 +211,7 @@ def _say(as_json: bool, verb: str, count: int, dry_run: bool) -> None:
 
 
 def _print_causes(found: Iterator[Letter]) -> int:
-    from joblane.operations.dead import causes
+    from joblane.admin.dead import causes
 
     grouped = causes(found)
     rows = [

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 import click
 
 from joblane.cli import options
-from joblane.declarations.queue import Queue
-from joblane.execution.ports import Address
+from joblane.core.ports import Address
+from joblane.model.queue import Queue
 
 if TYPE_CHECKING:
-    from joblane.infra.project import Project
+    from joblane.deploy.project import Project
 
 DEFAULT_FILE = ".joblane/local.db"
 
@@ -55,12 +55,12 @@ def dev(project: Project, until_idle: bool, tracebacks: bool) -> None:
 
 class _Supervisor:
     def __init__(self, project: Project, tracebacks: bool) -> None:
-        from joblane.backends.embedded import EmbeddedBackend
+        from joblane.backends.sqlite import SqliteBackend
 
         path = os.path.abspath(os.environ.get("JOBLANE_LOCAL") or project.root / DEFAULT_FILE)
         self._command = [sys.executable, "-m", "joblane.cli.dev_queue", project.app]
         self._settings = {"anchor": int(time.time()), "tracebacks": tracebacks}
-        self._backend = EmbeddedBackend(path)
+        self._backend = SqliteBackend(path)
         # Bytecode is keyed by whole seconds, which would hide a quick second edit.
         self._environment = {**os.environ, "JOBLANE_LOCAL": path, "PYTHONDONTWRITEBYTECODE": "1"}
         self._queues: list[Queue] = []

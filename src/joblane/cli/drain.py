@@ -9,10 +9,10 @@ import click
 from joblane.cli import options
 from joblane.cli.target import default_to_samconfig, with_target
 from joblane.cli.terminal import PARTIAL, clean, print_json
-from joblane.declarations.errors import suggest
+from joblane.errors import suggest
 
 if TYPE_CHECKING:
-    from joblane.infra.project import Project
+    from joblane.deploy.project import Project
 
 
 @click.command()
@@ -25,23 +25,23 @@ def drain(project: Project, name: str, to: str | None, as_json: bool) -> None:
 
     `joblane check` lists such queues. Exits 3 if something is left.
     """
+    from joblane.admin.drain import Drain
+    from joblane.admin.stack import LiveStack
     from joblane.backends.aws import AwsBackend
-    from joblane.operations.drain import Drain
-    from joblane.operations.stack import LiveStack
 
     default_to_samconfig(project)
-    runtime = project.router.runtime
-    if not (isinstance(backend := runtime.backend, AwsBackend) and backend.settings.stack):
+    system = project.router.system
+    if not (isinstance(backend := system.backend, AwsBackend) and backend.settings.stack):
         raise click.UsageError("Only a stack retains queues; name one with --stack.")
     stack, otherwise = (
-        LiveStack(backend, runtime.registry),
-        runtime.registry.queue(to) if to else None,
+        LiveStack(backend, system.registry),
+        system.registry.queue(to) if to else None,
     )
     retained = {each.name: each for each in stack.retained()}
     if not (source := retained.get(name.rpartition("/")[2])):
         hint = suggest(name, retained)
         raise click.ClickException(clean(f"No queue named {name!r} has left the stack. {hint}"))
-    done = Drain(runtime, backend, source, otherwise).run(stack)
+    done = Drain(system, backend, source, otherwise).run(stack)
     if as_json:
         print_json(done._asdict())
     else:

@@ -9,14 +9,14 @@ import click
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 
 from joblane.cli.terminal import clean, console
-from joblane.execution.results.channels import Channel, Update
-from joblane.execution.results.groups import Group
-from joblane.execution.runtime import Runtime
+from joblane.core.system import System
+from joblane.features.channels import Channel, Update
+from joblane.features.groups import Group
 
 
 class Follower:
-    def __init__(self, runtime: Runtime, channel: Channel, as_json: bool) -> None:
-        self._runtime = runtime
+    def __init__(self, system: System, channel: Channel, as_json: bool) -> None:
+        self._system = system
         self._channel = channel
         self._as_json = as_json
         columns = (
@@ -51,7 +51,7 @@ class Follower:
         if update.kind in ("finished", "group") and data.get("next"):
             self._awaited.add(data["next"])
         if update.kind == "group":
-            self._groups.append(Group(self._runtime, data["group"]))
+            self._groups.append(Group(self._system, data["group"]))
         counts = data.get("done"), data.get("total")
         if self._as_json:
             click.echo(json.dumps(update._asdict(), default=str))

@@ -14,13 +14,13 @@ import click
 from joblane.cli import options
 from joblane.cli.target import with_target
 from joblane.cli.terminal import clean, print_json, print_table, span, text_telemetry
-from joblane.declarations.message import format_time, new_id
-from joblane.declarations.schedule import Timetable
-from joblane.declarations.spec import JobSpec
-from joblane.handler import Handler, answer
+from joblane.model.message import format_time, new_id
+from joblane.model.schedule import Timetable
+from joblane.model.spec import JobSpec
+from joblane.runners.handler import Handler, answer
 
 if TYPE_CHECKING:
-    from joblane.infra.project import Project
+    from joblane.deploy.project import Project
 
 Headers = tuple[tuple[str, str], ...]
 
@@ -46,12 +46,12 @@ def invoke(project: Project, job: str, data: Any, headers: Headers) -> None:
     """Run one job here, once, and print its result. Exits 1 if it fails."""
     from joblane.backends.rehearsal import RehearsalBackend
 
-    runtime = project.router.runtime
+    system = project.router.system
     message = project.router.prepare(job, data, headers=dict(headers)).message
-    backend = runtime.connect() or RehearsalBackend()
-    runtime.connect = lambda: backend
-    runtime.telemetry = text_telemetry(tracebacks=True, stderr=True)
-    run = Handler(runtime).run_direct(message)
+    backend = system.connect() or RehearsalBackend()
+    system.connect = lambda: backend
+    system.telemetry = text_telemetry(tracebacks=True, stderr=True)
+    run = Handler(system).run_direct(message)
     if not run.acknowledged:
         raise SystemExit(1)
     print_json(answer(run))
@@ -67,7 +67,7 @@ def invoke(project: Project, job: str, data: Any, headers: Headers) -> None:
 @options.with_project
 def event(project: Project, job: str, data: Any, headers: Headers, output: Path | None) -> None:
     """Print a job's SQS event, for `sam local invoke -e`."""
-    from joblane.infra.events import sqs_event
+    from joblane.testing.events import sqs_event
 
     made = sqs_event(project.router.prepare(job, data, headers=dict(headers)))
     if output is None:
@@ -101,12 +101,12 @@ def enqueue(
     """Enqueue one job, and print its id."""
     channel = project.router.channel(f"follow-{new_id()}") if follow else None
     if channel:
-        project.router.runtime.store  # noqa: B018  Without a table there is nothing to follow.
+        project.router.system.store  # noqa: B018  Without a table there is nothing to follow.
     handle = project.router.enqueue(job, data, headers=dict(headers), channel=channel, **delivery)
     if channel:
         from joblane.cli.follow import Follower
 
-        raise SystemExit(not Follower(project.router.runtime, channel, as_json).follow(handle.id))
+        raise SystemExit(not Follower(project.router.system, channel, as_json).follow(handle.id))
     if as_json:
         print_json({"job": handle.job, "id": handle.id})
     else:

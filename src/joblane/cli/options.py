@@ -11,8 +11,8 @@ from typing import Any
 
 import click
 
-from joblane.declarations import digits
-from joblane.declarations.values import DAY, HOUR, MINUTE
+from joblane.model import digits
+from joblane.units import DAY, HOUR, MINUTE
 
 Command = Callable[..., Any]
 
@@ -26,7 +26,7 @@ def with_project(command: Command) -> Command:
     @click.option("--app", metavar="MODULE:ATTR", help="The router. [default: from pyproject.toml]")
     @functools.wraps(command)
     def run(app: str | None, **arguments: Any) -> Any:
-        from joblane.infra.project import Project
+        from joblane.deploy.project import Project
 
         outer = click.get_current_context().find_root().params.get("app")
         return command(Project(app or outer), **arguments)

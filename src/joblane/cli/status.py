@@ -14,7 +14,7 @@ from joblane.cli.target import default_to_samconfig, with_target
 from joblane.cli.terminal import clean, console, span, table
 
 if TYPE_CHECKING:
-    from joblane.infra.project import Project
+    from joblane.deploy.project import Project
 
 
 @click.command()
@@ -23,13 +23,13 @@ if TYPE_CHECKING:
 @with_target
 def status(project: Project, watch: bool, as_json: bool) -> None:
     """Show what each queue holds, what is wrong, and when each schedule runs."""
-    from joblane.operations.status import status as read
+    from joblane.admin.status import status as read
 
     default_to_samconfig(project)
     screen = console()
     with contextlib.suppress(KeyboardInterrupt):
         while True:
-            found = read(project.router.runtime)
+            found = read(project.router.system)
             if as_json:
                 click.echo(json.dumps(found, indent=None if watch else 2))
             else:

@@ -11,7 +11,7 @@ from joblane.cli import options
 from joblane.cli.terminal import clean
 
 if TYPE_CHECKING:
-    from joblane.infra.project import Project
+    from joblane.deploy.project import Project
 
 
 @click.command()
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @options.with_project
 def synth(project: Project, check: bool, force: bool) -> None:
     """Write template.yaml from the router and infra/*.yaml."""
-    from joblane.infra.synth import remember_command, synthesise
+    from joblane.deploy.synth import remember_command, synthesise
 
     files, notes = synthesise(project)
     for note in notes:

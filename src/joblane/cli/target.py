@@ -11,10 +11,10 @@ import click
 
 from joblane.cli.options import Command, with_project
 from joblane.cli.terminal import clean
-from joblane.declarations.errors import ConfigurationError, suggest
+from joblane.errors import ConfigurationError, suggest
 
 if TYPE_CHECKING:
-    from joblane.infra.project import Project
+    from joblane.deploy.project import Project
 
 _FLAGS = {"stack": "stack_name", "profile": "profile", "region": "region"}
 
@@ -83,4 +83,4 @@ def _connect(project: Project, stack: str | None, profile: str | None, region: s
     from joblane.backends.aws import AwsBackend
 
     backend = AwsBackend(stack, profile, region)
-    project.router.runtime.connect = lambda: backend
+    project.router.system.connect = lambda: backend

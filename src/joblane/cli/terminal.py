@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from joblane.execution.observing.telemetry import Telemetry
+from joblane.core.telemetry import Telemetry
 
 #: The exit code of a command that could not reach everything.
 PARTIAL = 3

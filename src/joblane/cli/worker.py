@@ -14,7 +14,7 @@ from joblane.cli import options
 from joblane.cli.terminal import clean, text_telemetry
 
 if TYPE_CHECKING:
-    from joblane.infra.project import Project
+    from joblane.deploy.project import Project
 
 
 @click.command()
@@ -35,13 +35,13 @@ def worker(project: Project, queues: tuple[str, ...], config: Path | None, **fla
     """Run jobs in this process, from the named queues or from all."""
     from joblane.cli.worker_config import WorkerConfig
 
-    runtime = project.router.runtime
+    system = project.router.system
     settings = WorkerConfig(project.router, config, flags)
     if settings.get("log_format", "text" if sys.stdout.isatty() else "json") == "text":
-        runtime.telemetry = text_telemetry(tracebacks=True)
+        system.telemetry = text_telemetry(tracebacks=True)
     if name := settings.get("name"):
-        runtime.telemetry.logger.addFilter(partial(_name_worker, name))
-    runtime.backend  # noqa: B018  With nowhere to poll, say so in one line.
+        system.telemetry.logger.addFilter(partial(_name_worker, name))
+    system.backend  # noqa: B018  With nowhere to poll, say so in one line.
     settings.worker(queues).run()
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from joblane.cli.options import parse_duration
-from joblane.declarations.errors import DeclarationError, suggest
-from joblane.declarations.queue import MAX_ENTRIES
-from joblane.declarations.spec import JobSpec
-from joblane.declarations.values import seconds
-from joblane.infra import documents
+from joblane.deploy import documents
+from joblane.errors import DeclarationError, suggest
+from joblane.model.queue import MAX_ENTRIES
+from joblane.model.spec import JobSpec
 from joblane.router import Router
+from joblane.units import seconds
 from joblane.worker import Health, IntervalSource, Source, SqsSource, Worker
 from joblane.worker.pool import Cap
 

@@ -15,12 +15,12 @@ from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist
 from django.utils import timezone
 from django.utils.module_loading import autodiscover_modules
 
-from joblane.declarations.errors import ConfigurationError, JoblaneError
-from joblane.declarations.queue import Queue
+from joblane.core.produce import when_released
 from joblane.django import results
 from joblane.django.runner import Runner
 from joblane.django.values import pack
-from joblane.execution.producing.producer import when_released
+from joblane.errors import ConfigurationError, JoblaneError
+from joblane.model.queue import Queue
 from joblane.router import Router
 
 _LONGEST_ID = 512
@@ -81,7 +81,7 @@ class JoblaneBackend(BaseTaskBackend):  # type: ignore[misc]
                 raise
             signals.task_enqueued.send(type(self), task_result=result)
 
-        _after_commit(partial(when_released, runner.router.runtime, send))
+        _after_commit(partial(when_released, runner.router.system, send))
         return result
 
     def get_result(self, result_id: Any) -> Any:

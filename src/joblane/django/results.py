@@ -11,12 +11,12 @@ from django.tasks import DEFAULT_TASK_QUEUE_NAME, TaskResult, TaskResultStatus
 from django.tasks.base import DEFAULT_TASK_PRIORITY, TaskError
 from django.utils import timezone
 
-from joblane.declarations.errors import InvalidOutputError
-from joblane.declarations.queue import REMEMBERED
+from joblane.core.failure import describe
+from joblane.core.ports import Key, Value, as_stored
+from joblane.core.table import Cell
 from joblane.django.values import pack, unpack
-from joblane.execution.items import Cell
-from joblane.execution.observing.failure import describe
-from joblane.execution.ports import Key, Value, as_stored
+from joblane.errors import InvalidOutputError
+from joblane.model.queue import REMEMBERED
 from joblane.router import Router
 
 # Together these fit in one item.
@@ -33,13 +33,13 @@ class Records:
 
     @property
     def are_kept(self) -> bool:
-        return self._kept and self._router.runtime.optional_store is not None
+        return self._kept and self._router.system.optional_store is not None
 
     def now(self) -> float:
-        return self._router.runtime.clock.now()
+        return self._router.system.clock.now()
 
     def read(self, id: str) -> Value | None:
-        item = self._router.runtime.store.get(_key(id))
+        item = self._router.system.store.get(_key(id))
         return item.value if item else None
 
     def write(self, id: str, record: Value) -> Value:
@@ -50,7 +50,7 @@ class Records:
         if len(as_stored(data)) > _MAX_ARGUMENTS:
             record = record | {"data": {}}
         wait = max((record.get("run_after") or 0) - self.now(), 0)
-        cell = Cell(self._router.runtime, _key(id), REMEMBERED + wait, "started_at" in record)
+        cell = Cell(self._router.system, _key(id), REMEMBERED + wait, "started_at" in record)
         stands = cell.update(lambda was: None if was.get("status") == "SUCCESSFUL" else record)
         return stands | {"data": data}
 

@@ -14,14 +14,14 @@ from asgiref.sync import sync_to_async
 from django.db import connections
 from django.tasks import Task, TaskContext, signals
 
-from joblane.declarations.context import Context
-from joblane.declarations.errors import BackendError, DeclarationError, Permanent
-from joblane.declarations.queue import Queue
+from joblane.context import Context
+from joblane.core.failure import quotes_data
+from joblane.core.ports import Value
+from joblane.core.telemetry import Event
 from joblane.django import results
 from joblane.django.values import unpack
-from joblane.execution.observing.failure import quotes_data
-from joblane.execution.observing.telemetry import Event
-from joblane.execution.ports import Value
+from joblane.errors import BackendError, DeclarationError, Permanent
+from joblane.model.queue import Queue
 from joblane.router import Router
 
 Args = Sequence[Any]
@@ -140,7 +140,7 @@ class Runner:
         try:
             yield
         except BackendError as error:
-            self.router.runtime.telemetry.fault("a task's record could not be kept", error)
+            self.router.system.telemetry.fault("a task's record could not be kept", error)
 
 
 def _job(task: Any) -> Callable[..., Any]:

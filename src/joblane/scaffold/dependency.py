@@ -23,7 +23,7 @@ from joblane.build.manifest import (
     workspace,
 )
 from joblane.build.tools import BuildError, poetry, uv
-from joblane.infra.project import Project
+from joblane.deploy.project import Project
 from joblane.scaffold.changes import Changes, table
 from joblane.scaffold.layout import OLDEST_PYTHON, minor_versions
 from joblane.scaffold.origin import Origin

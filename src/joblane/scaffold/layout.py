@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from joblane.build.manifest import poetry_table
-from joblane.infra import bundle
-from joblane.infra.draft import Draft
+from joblane.deploy import bundle
+from joblane.deploy.draft import Draft
 
 OLDEST_PYTHON = 11
 _TAKEN = {*sys.stdlib_module_names, *keyword.kwlist, "joblane", "test", "tests"}

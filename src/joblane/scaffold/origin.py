@@ -16,8 +16,8 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from joblane.build.tools import uv
-from joblane.declarations.errors import ConfigurationError
-from joblane.infra import bundle
+from joblane.deploy import bundle
+from joblane.errors import ConfigurationError
 
 _WHEEL = "Wheel-Version: 1.0\nGenerator: joblane\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from joblane.build.ignored import Ignored
 from joblane.build.manifest import Manifest
-from joblane.declarations.errors import ConfigurationError, DeclarationError
-from joblane.infra import bundle, documents
-from joblane.infra.draft import Draft
-from joblane.infra.project import Project, read_toml
-from joblane.infra.synth import is_generated, remember_command, synthesise
+from joblane.deploy import bundle, documents
+from joblane.deploy.draft import Draft
+from joblane.deploy.project import Project, read_toml
+from joblane.deploy.synth import is_generated, remember_command, synthesise
+from joblane.errors import ConfigurationError, DeclarationError
 from joblane.scaffold import dependency, files
 from joblane.scaffold.changes import Changes, table
 from joblane.scaffold.layout import Layout, find_layout, package_name

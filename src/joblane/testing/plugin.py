@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from joblane.infra.project import Project
+from joblane.deploy.project import Project
 from joblane.router import Router
 from joblane.testing.sandbox import Sandbox
 

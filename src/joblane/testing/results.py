@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from joblane.declarations.errors import BusinessError
-from joblane.execution.observing.failure import describe
+from joblane.core.failure import describe
+from joblane.errors import BusinessError
 
 _ANY: Any = object()
 

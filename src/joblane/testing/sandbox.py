@@ -13,27 +13,27 @@ from typing import Any, NoReturn, Self
 
 from pydantic_core import to_jsonable_python
 
-from joblane.backends.embedded import EmbeddedBackend
-from joblane.declarations.context import Context
-from joblane.declarations.errors import JoblaneError
-from joblane.declarations.message import Content, Message, encode, message_for, new_id
-from joblane.declarations.registry import Hook
-from joblane.declarations.signature import Signature
-from joblane.declarations.values import Duration, count, seconds
-from joblane.execution import letters
-from joblane.execution.decode import decode
-from joblane.execution.observing.telemetry import Telemetry
-from joblane.execution.ports import Address, Outgoing, Record
-from joblane.execution.producing import producer
-from joblane.execution.producing.ticker import Ticker
-from joblane.execution.run import Run, current
-from joblane.execution.running.stopping import Gone
-from joblane.handler import Handler
-from joblane.infra.events import Body, sqs_event
+from joblane.backends.sqlite import SqliteBackend
+from joblane.context import Context
+from joblane.core import letters
+from joblane.core import produce as producer
+from joblane.core.decode import decode
+from joblane.core.ports import Address, Outgoing, Record
+from joblane.core.run import Run, current
+from joblane.core.telemetry import Telemetry
+from joblane.errors import JoblaneError
 from joblane.job import Job
+from joblane.model.message import Content, Message, encode, message_for, new_id
+from joblane.model.registry import Hook
+from joblane.model.signature import Signature
+from joblane.process.deadline import Gone
 from joblane.router import Router
+from joblane.runners.handler import Handler
+from joblane.runners.ticker import Ticker
 from joblane.testing.clock import FakeClock
+from joblane.testing.events import Body, sqs_event
 from joblane.testing.results import Queued, Result
+from joblane.units import Duration, count, seconds
 
 JobOrName = str | Job[Any, ..., Any]
 
@@ -78,32 +78,32 @@ class Sandbox:
         self.stage = stage
         #: Every run so far.
         self.results: list[Result] = []
-        self._runtime = router.runtime
-        self._registry = self._runtime.registry
+        self._system = router.system
+        self._registry = self._system.registry
         self._start = start
         self._idle = 0.0
         self._kills: Counter[str] = Counter()
         self._killer = Hook(self._registry, self._kill_after)
-        self._open: EmbeddedBackend | None = None
+        self._open: SqliteBackend | None = None
 
     def __enter__(self) -> Self:
-        runtime = self._runtime
+        system = self._system
         self._clock = FakeClock(
             self._start.timestamp() if self._start else math.ceil(time.time()), self._wait
         )
-        self._open = backend = EmbeddedBackend(":memory:", self._clock)
+        self._open = backend = SqliteBackend(":memory:", self._clock)
         # With no date given, intervals count from now, so that a test's result never varies.
         self._anchor = 0 if self._start else self._clock.time
-        self._handler = Handler(runtime)
-        self._before = dict(vars(runtime))
-        runtime.telemetry = _Recorder(runtime.telemetry.given_logger, self.results)
-        runtime.connect, runtime.clock = lambda: backend, self._clock
-        runtime.sandboxed = True
-        runtime.chance = random.Random(0).random
+        self._handler = Handler(system)
+        self._before = dict(vars(system))
+        system.telemetry = _Recorder(system.telemetry.given_logger, self.results)
+        system.connect, system.clock = lambda: backend, self._clock
+        system.sandboxed = True
+        system.chance = random.Random(0).random
         return self
 
     def __exit__(self, *_: object) -> None:
-        vars(self._runtime).update(self._before)
+        vars(self._system).update(self._before)
         if self._killer in self._registry.middleware:
             self._registry.middleware.remove(self._killer)
         self._backend.close()
@@ -141,7 +141,7 @@ class Sandbox:
         to = Address(self._registry.queue(queue))
         group, dedup = ("default", new_id()) if to.queue.fifo else (None, None)
         message = Outgoing(record["body"], 0, 0, group, dedup, record["messageAttributes"])
-        producer.deliver_one(self._runtime, to, message)
+        producer.deliver_one(self._system, to, message)
 
     def drain(self) -> list[Result]:
         """Run all that is due, and all that this makes due, without moving the clock."""
@@ -157,7 +157,7 @@ class Sandbox:
         end = clock.time + seconds(duration, "duration")
         ticker = Ticker(self._registry.jobs.values(), self.stage, clock.time, self._anchor)
         while True:
-            ticker.send_due(self._runtime)
+            ticker.send_due(self._system)
             self.drain()
             if clock.time >= end:
                 return self.results[known:]
@@ -193,7 +193,7 @@ class Sandbox:
         self._expect_waiting(job, data, False)
 
     @property
-    def _backend(self) -> EmbeddedBackend:
+    def _backend(self) -> SqliteBackend:
         if self._open is None:
             raise JoblaneError("Enter the sandbox first: with Sandbox(router) as sandbox.")
         return self._open
@@ -253,7 +253,7 @@ class Sandbox:
 
     def _list(self, job: JobOrName | None, dead: bool) -> list[Queued]:
         found = [
-            _queued(decode(self._runtime, Address(queue), record), dead)
+            _queued(decode(self._system, Address(queue), record), dead)
             for queue in self._registry.queues.values()
             for record in self._backend.peek(Address(queue, dead))
         ]

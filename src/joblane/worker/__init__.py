@@ -1,6 +1,6 @@
 """The same jobs in a long-lived process."""
 
-from joblane.declarations.errors import UnknownJobError, WorkerStoppingError
+from joblane.errors import UnknownJobError, WorkerStoppingError
 from joblane.worker.health import Health
 from joblane.worker.intake import Intake, Source
 from joblane.worker.interval import IntervalSource

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from time import monotonic
 
-from joblane.declarations.queue import MAX_ENTRIES
-from joblane.execution.receipts import delete
-from joblane.execution.run import Run
-from joblane.execution.running.threads import spawn
+from joblane.core.receipts import delete
+from joblane.core.run import Run
+from joblane.model.queue import MAX_ENTRIES
+from joblane.process.threads import spawn
 
 #: How long a message waits for others to share its call.
 LINGER = 0.05

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from joblane.declarations.values import Duration, seconds
+from joblane.units import Duration, seconds
 
 
 class Health:

@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable, Sequence
 from time import monotonic, sleep
 
-from joblane.execution.receipts import hide
-from joblane.execution.run import Run
+from joblane.core.receipts import hide
+from joblane.core.run import Run
 from joblane.worker.deleter import GIVE_UP, LINGER, PAUSE, Deleter
 
 

@@ -8,10 +8,10 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any, Protocol
 
-from joblane.declarations.errors import BusinessError, JobFailedError, WorkerStoppingError
-from joblane.declarations.message import Message, encode, message_for, new_id
-from joblane.execution.decode import decode
-from joblane.execution.run import Run
+from joblane.core.decode import decode
+from joblane.core.run import Run
+from joblane.errors import BusinessError, JobFailedError, WorkerStoppingError
+from joblane.model.message import Message, encode, message_for, new_id
 from joblane.worker.pool import STOPPING, Lane, Pool
 
 
@@ -58,7 +58,7 @@ class Intake:
         """
         future = JobFuture()
         try:
-            signature = self.pool.runtime.registry.find(name).signature
+            signature = self.pool.system.registry.find(name).signature
             content = signature.carry({} if data is None else data, headers or {})
             content["headers"] = dict(headers or {})
             self.submit(message_for(name, key or new_id(), content), future)
@@ -70,7 +70,7 @@ class Intake:
 
     def submit(self, message: Message, future: Future[Any], delay: float = 0) -> None:
         record = {"messageId": new_id(), "body": encode(message)[0]}
-        run = decode(self.pool.runtime, None, record)
+        run = decode(self.pool.system, None, record)
         run.kept = True
         cancelled = partial(_cancelled, future)
         self.pool.submit([Lane([run], partial(self._ended, future), lapsed=cancelled)], delay)

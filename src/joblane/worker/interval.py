@@ -9,11 +9,11 @@ from concurrent.futures import Future
 from time import monotonic
 from typing import Any, Required, TypedDict
 
-from joblane.declarations.errors import DeclarationError, WorkerStoppingError, suggest
-from joblane.declarations.message import Message, digest
-from joblane.declarations.values import DAY, Duration, seconds
-from joblane.execution.producing.ticker import Ticker
+from joblane.errors import DeclarationError, WorkerStoppingError, suggest
+from joblane.model.message import Message, digest
 from joblane.router import Router
+from joblane.runners.ticker import Ticker
+from joblane.units import DAY, Duration, seconds
 from joblane.worker.intake import Intake
 
 
@@ -39,9 +39,9 @@ class IntervalSource:
     def start(
         self, handle: Intake, fail: Callable[[BaseException], None], logger: logging.Logger
     ) -> None:
-        self._handle, self._logger, self._runtime = handle, logger, handle.pool.runtime
+        self._handle, self._logger, self._system = handle, logger, handle.pool.system
         for name, (_, data, _) in self._intervals.items():
-            signature = self._runtime.registry.find(name).signature
+            signature = self._system.registry.find(name).signature
             signature.read(signature.carry(data, {}))
 
         def serve() -> None:
@@ -70,10 +70,10 @@ class IntervalSource:
 
     def _follow_schedules(self) -> None:
         assert self._router
-        clock = self._runtime.clock
+        clock = self._system.clock
         specs = self._router.registry.jobs.values()
         staged = any(table.stages for spec in specs for table in spec.timetables)
-        ticker = Ticker(specs, self._runtime.stage if staged else None, clock.now())
+        ticker = Ticker(specs, self._system.stage if staged else None, clock.now())
         while ticker.next and not self._stopped.wait(min(max(ticker.next - clock.now(), 0), 10)):
             for spec, tick in ticker.due(clock.now()):
                 turn = (spec.name, tick["schedule"])
@@ -90,11 +90,11 @@ class IntervalSource:
     def _win(self, tick: Message) -> bool:
         """Claim a tick, so that no other replica runs it even if it fails here."""
         try:
-            store = self._runtime.optional_store
-            key, expires = (f"tick#{digest(tick)}", "-"), self._runtime.clock.now() + DAY
+            store = self._system.optional_store
+            key, expires = (f"tick#{digest(tick)}", "-"), self._system.clock.now() + DAY
             return store is None or store.swap(key, None, {}, expires)[0]
         except Exception as error:
-            self._runtime.telemetry.fault("a tick could not be claimed", error)
+            self._system.telemetry.fault("a tick could not be claimed", error)
             return True  # Its lease still keeps two replicas from running it at once.
 
 

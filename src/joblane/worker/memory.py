@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from joblane.declarations.errors import JoblaneError
+from joblane.errors import JoblaneError
 from joblane.worker.intake import Intake, JobFuture
 
 

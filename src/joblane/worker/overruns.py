@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from time import monotonic
 
-from joblane.declarations.errors import JobTimeoutError
-from joblane.declarations.values import HOUR
-from joblane.execution.run import Run
+from joblane.core.run import Run
+from joblane.errors import JobTimeoutError
+from joblane.units import HOUR
 
 #: How many threads may stand in for stuck ones, for each of the pool's own.
 _SPARES = 3

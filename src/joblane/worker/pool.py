@@ -10,16 +10,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf
 from time import monotonic
 
-from joblane.declarations.errors import WorkerStoppingError
-from joblane.execution.guards import attempts
-from joblane.execution.guards.leases import Lease
-from joblane.execution.lifecycle import abandon, process
-from joblane.execution.outcome import Outcome, deferred, held_back
-from joblane.execution.run import Run
-from joblane.execution.running.stopping import Abandoned, watchdog
-from joblane.execution.running.threads import each
-from joblane.execution.runtime import Runtime
-from joblane.execution.settle import settle
+from joblane.core import attempts
+from joblane.core.leases import Lease
+from joblane.core.lifecycle import abandon, process
+from joblane.core.outcome import Outcome, deferred, held_back
+from joblane.core.run import Run
+from joblane.core.settle import settle
+from joblane.core.system import System
+from joblane.errors import WorkerStoppingError
+from joblane.process.deadline import Abandoned, watchdog
+from joblane.process.threads import each
 from joblane.worker.overruns import Overruns
 
 #: How often waiting jobs are looked at again.
@@ -65,8 +65,8 @@ class Lane:
 
 
 class Pool:
-    def __init__(self, runtime: Runtime, size: int, fail: Callable[[BaseException], None]) -> None:
-        self.runtime = runtime
+    def __init__(self, system: System, size: int, fail: Callable[[BaseException], None]) -> None:
+        self.system = system
         self.size = size
         #: By job name. Jobs may share a cap.
         self.caps: Mapping[str, Sequence[Cap]] = {}
@@ -151,11 +151,11 @@ class Pool:
 
     def flush(self) -> None:
         runs = [self._unreported.popleft() for _ in range(len(self._unreported))]
-        self.runtime.telemetry.flush(runs)
+        self.system.telemetry.flush(runs)
 
     def renew_leases(self) -> None:
         leases = [lease for run in list(self.running) for lease in run.leases]
-        each(self._renew, leases, self.runtime.width)
+        each(self._renew, leases, self.system.width)
 
     def _renew(self, lease: Lease) -> None:
         lease.run.guarded("a lease could not be renewed", lease.renew)

@@ -8,16 +8,16 @@ import threading
 from collections.abc import Callable
 from time import monotonic
 
-from joblane.declarations.errors import BackendError, DeclarationError, WorkerStoppingError
-from joblane.declarations.queue import MAX_ENTRIES, Queue
-from joblane.declarations.values import Duration, count, seconds
-from joblane.execution.batch import lanes_of
-from joblane.execution.decode import decode
-from joblane.execution.guards import attempts
-from joblane.execution.ports import Address, Record
-from joblane.execution.receipts import hide
-from joblane.execution.run import Run
-from joblane.execution.running.threads import spawn
+from joblane.core import attempts
+from joblane.core.decode import decode
+from joblane.core.ports import Address, Record
+from joblane.core.receipts import hide
+from joblane.core.run import Run
+from joblane.errors import BackendError, DeclarationError, WorkerStoppingError
+from joblane.model.queue import MAX_ENTRIES, Queue
+from joblane.process.threads import spawn
+from joblane.runners.batch import lanes_of
+from joblane.units import Duration, count, seconds
 from joblane.worker.held import Held
 from joblane.worker.intake import Intake
 from joblane.worker.pool import STOPPING, Cap, Lane
@@ -70,20 +70,20 @@ class SqsSource:
         self, handle: Intake, fail: Callable[[BaseException], None], logger: logging.Logger
     ) -> None:
         self._pool, self._fail, self._logger = handle.pool, fail, logger
-        self._runtime = self._pool.runtime
-        self._source = Address(self._runtime.registry.queue(self._name))
+        self._system = self._pool.system
+        self._source = Address(self._system.registry.queue(self._name))
         try:
-            visibility = self._runtime.backend.visibility(self._source)
+            visibility = self._system.backend.visibility(self._source)
         except BackendError:
             visibility = _LONGEST_VISIBILITY  # An outage is the pollers' to ride out.
         visibility = min(max(visibility, _SHORTEST_VISIBILITY), _LONGEST_VISIBILITY)
-        self._held = Held(visibility, self._runtime.width, self._lock, self._rouse)
+        self._held = Held(visibility, self._system.width, self._lock, self._rouse)
         self._cap = None if self._concurrency is None else Cap(self._concurrency)
         self._width = min(
             self._pool.size, self._pool.size if self._concurrency is None else self._concurrency
         )
         self._pollers = (
-            1 if self._rate else min(math.ceil(self._width / 3), _MAX_POLLERS, self._runtime.width)
+            1 if self._rate else min(math.ceil(self._width / 3), _MAX_POLLERS, self._system.width)
         )
         self._pool.on_room.append(self._on_room)
         for _ in range(self._pollers if self._width and self._rate != 0 else 0):
@@ -111,7 +111,7 @@ class SqsSource:
                     if monotonic() - last_answer > self._patience:
                         raise
                     failures += 1
-                    pause = min(0.1 * 2 ** min(failures, 6), 5) * (1 - self._runtime.chance() / 2)
+                    pause = min(0.1 * 2 ** min(failures, 6), 5) * (1 - self._system.chance() / 2)
                     self._logger.warning(
                         "polling paused", extra={"queue": self._name, "error": str(error)}
                     )
@@ -161,9 +161,9 @@ class SqsSource:
         """Take one batch, and return how long to pause."""
         records: list[Record] = []
         try:
-            backend = self._runtime.backend
+            backend = self._system.backend
             records = backend.receive(self._source, wanted, self._poll_wait, held.visibility)
-            runs = [decode(self._runtime, self._source, record) for record in records]
+            runs = [decode(self._system, self._source, record) for record in records]
             held.add(runs)
         finally:
             with self._lock:

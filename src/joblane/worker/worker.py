@@ -11,14 +11,14 @@ from collections.abc import Callable, Iterable
 from time import monotonic, sleep
 from typing import Any, Self
 
-from joblane.declarations.errors import DeclarationError, JoblaneError
-from joblane.declarations.values import Duration, count, seconds
-from joblane.execution.guards.leases import RENEWED
-from joblane.execution.observing.telemetry import Telemetry
-from joblane.execution.running import exiting, forks
-from joblane.execution.running.polling import in_thread
-from joblane.execution.running.threads import spawn
+from joblane.core.leases import RENEWED
+from joblane.core.polling import in_thread
+from joblane.core.telemetry import Telemetry
+from joblane.errors import DeclarationError, JoblaneError
+from joblane.process import exiting, forks
+from joblane.process.threads import spawn
 from joblane.router import Router
+from joblane.units import Duration, count, seconds
 from joblane.worker.health import Health
 from joblane.worker.intake import Intake, Source
 from joblane.worker.pool import TICK, Pool
@@ -53,10 +53,10 @@ class Worker:
             self._shutdown_timeout = seconds(shutdown_timeout, "shutdown_timeout")
         except ValueError as error:
             raise DeclarationError(f"Worker: {error}.") from None
-        self._runtime = runtime = dataclasses.replace(router.runtime, refused=self.fail)
+        self._system = system = dataclasses.replace(router.system, refused=self.fail)
         if logger is not None:
-            runtime.telemetry = Telemetry(logger, runtime.telemetry.metrics)
-        self.pool = Pool(runtime, size, self.fail)
+            system.telemetry = Telemetry(logger, system.telemetry.metrics)
+        self.pool = Pool(system, size, self.fail)
         #: What made the worker fail, if anything did.
         self.error: BaseException | None = None
         self._sources = list(sources)
@@ -143,7 +143,7 @@ class Worker:
     async def __aenter__(self) -> Self:
         import asyncio
 
-        self._runtime.loop = asyncio.get_running_loop()
+        self._system.loop = asyncio.get_running_loop()
         # Off the main thread, so signals stay the application's.
         await in_thread(self.start)
         return self
@@ -156,7 +156,7 @@ class Worker:
         return int(self.error is not None)
 
     def _start(self) -> None:
-        logger = self._runtime.telemetry.logger
+        logger = self._system.telemetry.logger
         self._health.start(lambda: self.healthy)
         self.pool.start()
         for source in self._sources:
@@ -192,7 +192,7 @@ class Worker:
     def _note_failure(self, error: BaseException) -> None:
         if self.error is None:
             self.error = error
-            self._runtime.telemetry.fault("worker failed", error)
+            self._system.telemetry.fault("worker failed", error)
             self._guarded(self._health.beat, False)
 
     def _on_signal(self, number: int, _: object) -> None:
@@ -205,7 +205,7 @@ class Worker:
     def _shut_down(self) -> None:
         if not self._stopping.acquire(blocking=False):
             return
-        logger, deadline = self._runtime.telemetry.logger, monotonic() + self._shutdown_timeout
+        logger, deadline = self._system.telemetry.logger, monotonic() + self._shutdown_timeout
         logger.info("worker stopping", extra={"running": self.running})
         self.pool.closed = True
         stopped = spawn(self._stop_sources)
@@ -235,11 +235,11 @@ class Worker:
         try:
             self._call(step, *args)
         except Exception as error:
-            self._runtime.telemetry.fault("a step of stopping failed", error)
+            self._system.telemetry.fault("a step of stopping failed", error)
 
     def _call(self, function: Callable[..., object], *args: Any) -> None:
         if inspect.isawaitable(result := function(*args)):
-            from joblane.execution.running.loop import process_loop
+            from joblane.process.loop import process_loop
 
             # From another thread, so that the loop keeps running the source's tasks afterwards.
-            spawn(process_loop.run, result, None, self._runtime.loop).result()
+            spawn(process_loop.run, result, None, self._system.loop).result()

@@ -9,11 +9,11 @@ from functools import partial
 
 from joblane.backends.aws.clients import WIDTH, ServiceError
 from joblane.backends.aws.queues import AwsBackend
-from joblane.declarations.errors import JoblaneError
-from joblane.declarations.message import new_id
-from joblane.declarations.queue import Queue
-from joblane.execution.ports import Address, Store
-from joblane.execution.running.threads import each
+from joblane.core.ports import Address, Store
+from joblane.errors import JoblaneError
+from joblane.model.message import new_id
+from joblane.model.queue import Queue
+from joblane.process.threads import each
 
 
 def try_access(backend: AwsBackend, queues: Iterable[Queue], own: Queue | None) -> list[str]:

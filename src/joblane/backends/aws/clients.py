@@ -11,9 +11,9 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from joblane.declarations.errors import BackendError, ConfigurationError
-from joblane.execution.ports import answer_by
-from joblane.execution.running.threads import spawn
+from joblane.core.ports import answer_by
+from joblane.errors import BackendError, ConfigurationError
+from joblane.process.threads import spawn
 
 WIDTH = 32
 #: The frequent calls. But for binary attributes, their answers hold only JSON's own types.

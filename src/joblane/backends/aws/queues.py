@@ -12,10 +12,10 @@ from typing import Any
 from joblane.backends.aws.clients import WIDTH, Clients, ServiceError
 from joblane.backends.aws.settings import Settings
 from joblane.backends.aws.store import DynamoStore
-from joblane.declarations.errors import ConfigurationError, JoblaneError
-from joblane.declarations.message import MAX_SCHEDULER_INPUT, for_scheduler, format_time, new_id
-from joblane.declarations.queue import MAX_DELAY, MAX_ENTRIES
-from joblane.execution.ports import Address, Depth, Outgoing, Record, Rejection, Store
+from joblane.core.ports import Address, Depth, Outgoing, Record, Rejection, Store
+from joblane.errors import ConfigurationError, JoblaneError
+from joblane.model.message import MAX_SCHEDULER_INPUT, for_scheduler, format_time, new_id
+from joblane.model.queue import MAX_DELAY, MAX_ENTRIES
 
 _DEPTHS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
 _SYSTEM = ["ApproximateReceiveCount", "SentTimestamp", "MessageGroupId", "AWSTraceHeader"]

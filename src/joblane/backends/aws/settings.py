@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from joblane.backends import variables
 from joblane.backends.aws.clients import Clients, ServiceError
-from joblane.declarations.errors import ConfigurationError
+from joblane.errors import ConfigurationError
 
 
 class NoStackError(ConfigurationError):

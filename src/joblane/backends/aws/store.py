@@ -8,8 +8,8 @@ import time
 from typing import Any
 
 from joblane.backends.aws.clients import Clients, ServiceError
-from joblane.declarations.message import new_id
-from joblane.execution.ports import Item, Key, Value, as_stored
+from joblane.core.ports import Item, Key, Value, as_stored
+from joblane.model.message import new_id
 
 
 class DynamoStore:

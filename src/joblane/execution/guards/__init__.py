@@ -1,1 +1,0 @@
-"""What a run must get past: its attempts, leases and limits."""

@@ -1,1 +1,0 @@
-"""Logs, metrics, listeners and traces."""

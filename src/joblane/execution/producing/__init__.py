@@ -1,1 +1,0 @@
-"""From a call to a message that the queue has accepted."""

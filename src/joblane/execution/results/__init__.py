@@ -1,1 +1,0 @@
-"""Telling others what became of a job. Plain jobs never load this."""

@@ -1,0 +1,1 @@
+"""Threads, the event loop, forks, and stopping a job on any of them."""

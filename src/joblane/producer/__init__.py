@@ -1,0 +1,1 @@
+"""What users call to enqueue: handles, holding back, and sending in bulk."""
