@@ -9,6 +9,7 @@ from joblane.testing import Sandbox
 
 from support.cloud import cloud  # noqa: F401
 from support.emulators import LOOPBACK, ROOT
+from support.jobs import double  # noqa: F401
 from support.projects import project  # noqa: F401
 
 # The many processes that tests start write no bytecode, and would each compile the commands.
@@ -35,3 +36,8 @@ def router():
 def box(router):
     with Sandbox(router) as sandbox:
         yield sandbox
+
+
+@pytest.fixture
+def local(monkeypatch, tmp_path):
+    monkeypatch.setenv("JOBLANE_LOCAL", str(tmp_path / "local.db"))

@@ -164,3 +164,21 @@ def test_synth_wires_rules_subscriptions_buckets_and_adopted_queues(project):
     assert len(statements) == 4 and all(each["Condition"] for each in statements)
     assert "OldQueue" not in resources and "OldDeadQueue" in resources
     assert resources["OldMapping"]["Properties"]["EventSourceArn"].endswith(":old")
+
+
+def through_sns(message):
+    return {"Type": "Notification", "TopicArn": TOPIC, "Message": json.dumps(message)}
+
+
+def test_s3_events_that_come_through_sns_reach_an_s3_job(router, box):
+    router.job("Index", on=S3("uploads"))(lambda key: key)
+    changes = [{"bucket": {"name": "uploads"}, "object": {"key": key}} for key in ("a+b", "c")]
+    put = {"eventSource": "aws:s3", "eventName": "ObjectCreated:Put"}
+    box.send(through_sns({"Records": [put | {"s3": change} for change in changes]}))
+    assert [result.output for result in box.drain() if result.name == "Index"] == ["a b", "c"]
+
+
+def test_s3s_test_event_is_skipped_in_snss_envelope(router, box):
+    router.job("Index", on=Sns(TOPIC))(lambda Records: None)
+    box.send(through_sns({"Service": "Amazon S3", "Event": "s3:TestEvent"}))
+    assert [result.outcome for result in box.drain()] == ["skipped"]

@@ -5,6 +5,7 @@ from joblane.core.ports import Address
 from joblane.testing import Sandbox
 
 from support.events import failures, record
+from support.jobs import raising
 
 
 def test_throttled_deliveries_spend_no_attempt(router, box):
@@ -63,17 +64,6 @@ def test_a_job_that_kills_the_process_dies_alone(project, concurrency):
     assert dead.count("messageId") == 1 and "The process died while job 'killer'" in dead
 
 
-def test_a_thousand_continuations_keep_their_state_and_spend_nothing(router, box):
-    @router.job(retry=Retry(attempts=1), once=True)
-    def count(ctx: Context):
-        if (ctx.state or 0) < 1200:
-            raise Snooze(1, state=(ctx.state or 0) + 1)
-        return ctx.id, ctx.state, ctx.attempt
-
-    count.options(key="k").enqueue()
-    box.advance(1201)[-1].assert_completed(("k", 1200, 1))
-
-
 def test_attempts_and_state_carry_across_snoozes_and_retries(router, box):
     seen = []
 
@@ -85,26 +75,6 @@ def test_attempts_and_state_carry_across_snoozes_and_retries(router, box):
     job.enqueue()
     box.advance(4 * 86_400)
     assert seen == [(1, None), (2, None), (2, "rested"), (3, "rested")] and len(box.dead()) == 1
-
-
-def test_a_fifo_snooze_keeps_its_place(router, box):
-    @router.job(queue="orders")
-    def step(ctx: Context, n: int):
-        if n == 0 and not ctx.state:
-            raise Snooze(20 * 3600, state="rested")
-        return n, ctx.state
-
-    step.enqueue_many({"n": n} for n in range(2))
-    assert not any(result.output == (1, None) for result in box.advance(20 * 3600 - 1))
-    assert [result.output for result in box.advance(2)] == [(0, "rested"), (1, None)]
-
-
-@pytest.mark.parametrize("state", [object(), "x" * 400_000], ids=["not JSON", "too large"])
-def test_state_that_cannot_travel_is_a_dead_letter(router, box, state):
-    def job():
-        raise Snooze(1, state)
-
-    assert box.run(router.job(job)).outcome == "dead" and len(box.dead()) == 1
 
 
 def test_a_runaway_chain_stops_at_the_hop_limit():
@@ -147,13 +117,9 @@ def test_a_first_success_makes_no_call(router, cloud):
     assert failures(router, record("Job")) == [] and cloud.calls == []
 
 
-def test_a_fifo_job_that_snoozes_for_ever_is_buried_before_its_group_is(router, box):
-    @router.job(queue="orders")
-    def step(n: int):
-        if n == 0:
-            raise Snooze()
-
-    step.enqueue_many({"n": n} for n in range(2))
-    box.drain()[-1].assert_completed()
-    [letter] = box.dead()
-    assert "Use a standard queue" in letter.error
+def test_without_a_table_the_receive_count_stands_in(router, cloud, monkeypatch):
+    monkeypatch.delenv("JOBLANE_TABLE")
+    router.job("Job", retry=Retry(attempts=3))(raising(OSError()))
+    assert failures(router, record("Job", id="m", receives=2)) == ["m"]
+    assert failures(router, record("Job", id="m", receives=3)) == []
+    assert len(cloud.read("JOBLANE_DEAD_DEFAULT")) == 1

@@ -111,3 +111,9 @@ def test_job_data_reaches_no_log_error_or_reason(router, capsys, login):
         said.append(str(raised.getrepr(style="native")).replace("SECRET", ""))
     assert "login" in said[0]
     assert SECRET not in "".join([*said, *capsys.readouterr()])
+
+
+def test_an_extra_field_may_have_a_name_that_logging_keeps(router, box, caplog):
+    job = router.job("Job")(lambda ctx: ctx.logger.error("x", extra={"filename": "a"}, name="b"))
+    box.run(job).assert_completed(None)
+    assert (caplog.records[0].filename_, caplog.records[0].name_) == ("a", "b")

@@ -37,11 +37,6 @@ from support.emulators import eventually
 
 
 @pytest.fixture
-def local(monkeypatch, tmp_path):
-    monkeypatch.setenv("JOBLANE_LOCAL", str(tmp_path / "local.db"))
-
-
-@pytest.fixture
 def hasty(cloud):
     """A queue whose messages need extending within a second."""
     url = cloud.variables["JOBLANE_QUEUE_DEFAULT"]

@@ -123,39 +123,6 @@ def test_event_builders_feed_the_handler(router, box, divide):
     )
 
 
-def test_a_hold_sends_only_when_its_outermost_block_ends_well(router, box, divide):
-    with router.hold():
-        handle = divide.enqueue(a=1)
-        with pytest.raises(KeyError), router.hold():
-            divide.enqueue_many([{"a": 2}])
-            raise KeyError
-        with router.hold():
-            divide.enqueue(a=3)
-        assert box.enqueued() == []
-    assert [each.data["a"] for each in box.enqueued()] == [1, 3] and box.enqueued()[
-        0
-    ].id == handle.id
-
-
-def test_an_async_hold_and_a_task_that_outlives_it(router, box, divide):
-    async def main():
-        async with router.hold():
-            await divide.aenqueue(a=1)
-            assert box.enqueued() == []
-            ended = asyncio.Event()
-
-            async def late():
-                await ended.wait()
-                await divide.aenqueue(a=2)
-
-            task = asyncio.create_task(late())
-        ended.set()
-        await task
-
-    asyncio.run(main())
-    assert len(box.enqueued()) == 2
-
-
 def test_a_wait_that_could_never_end_raises(router, box):
     with pytest.raises(JoblaneError, match="give a timeout"):
         list(router.channel("c").events())

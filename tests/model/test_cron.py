@@ -95,3 +95,8 @@ def test_a_time_that_a_clock_change_skips_is_skipped_and_a_repeated_one_fires_on
     assert [tick.day for tick in spring] == [7, 9]
     autumn = ticks("30 1 * * *", datetime(2026, 11, 1, tzinfo=UTC), 2, zone)
     assert [(tick.day, tick.fold) for tick in autumn] == [(1, 0), (2, 0)]
+
+
+def test_a_rate_of_one_takes_either_spelling_of_its_unit(router):
+    router.job("Job", schedule=Schedule(cron="rate(1 minutes)"))(lambda: None)
+    assert router.registry.jobs["Job"].timetables[0].expressions == ("rate(1 minute)",)

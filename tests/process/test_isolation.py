@@ -23,11 +23,6 @@ CONSUME = """
 """
 
 
-@pytest.fixture
-def local(monkeypatch, tmp_path):
-    monkeypatch.setenv("JOBLANE_LOCAL", str(tmp_path / "local.db"))
-
-
 def worker(router, source, concurrency):
     return Worker(router, [source], concurrency, handle_signals=False, exit_process=False)
 

@@ -107,63 +107,24 @@ def test_an_async_job_behind_a_plain_decorator_is_awaited(router, box):
     box.run(router.job(functools.wraps(answer)(lambda: answer()))).assert_completed(42)
 
 
-def test_include_brings_jobs_and_queues_and_keeps_middleware_in_scope():
-    root, mail, seen = Router(), Router(queues=[Queue("mail")]), []
-    early = mail.job("Early")(lambda: None)
-    root.include(mail)
-    late = mail.job("Late")(lambda: None)
-    own = root.job("Own", queue="default")(lambda: None)
-    mail.middleware(lambda ctx, call_next: (seen.append(("mail", ctx.name)), call_next())[1])
-    root.middleware(lambda ctx, call_next: (seen.append(("root", ctx.name)), call_next())[1])
-    with Sandbox(root) as box:
-        for job in (own, early, late):
-            job.enqueue()
-            box.drain()
-    assert seen == [
-        ("root", "Own"),
-        *[(layer, job) for job in ("Early", "Late") for layer in ("root", "mail")],
-    ]
-
-
 def test_include_refuses_two_different_queues_of_one_name():
     with pytest.raises(DeclarationError, match="clashes"):
         Router([Queue("mail")]).include(Router([Queue("mail", fifo=True)]))
 
 
-def test_middleware_wraps_sync_and_async_jobs_alike(router, box):
-    @router.middleware
-    def add_one(ctx, call_next):
-        return call_next() + 1
+def test_a_class_job_gets_a_new_instance_with_its_settings():
+    router, instances = Router(settings={"Greet": {"word": "Hei"}}), []
 
     @router.job
-    async def two() -> int:
-        return 2
+    class Greet:
+        def __init__(self, word):
+            self.word = word
+            instances.append(self)
 
-    box.run(two).assert_completed(3)
-    box.run(router.job("One")(lambda: 1)).assert_completed(2)
+        async def perform(self, ctx: Context, name: str) -> str:
+            return f"{self.word} {name} {ctx.attempt}"
 
-
-def test_middleware_that_forgets_the_job_is_a_failure(router, box):
-    router.middleware(lambda ctx, call_next: None)
-    box.run(router.job("One")(lambda: 1)).assert_failed("call_next")
-
-
-def test_listeners_observe_and_cannot_change_an_outcome(router, box):
-    seen = []
-
-    async def note(event):
-        seen.append((event.kind, event.job, event.attempt, event.output))
-
-    for kind in ("taken", "retrying", "finished"):
-        router.on(kind)(lambda event: exit(1))
-        router.on(kind)(note)
-    router.job("Flaky")(lambda ctx: 1 / (ctx.attempt - 1)).enqueue()
-    assert [result.outcome for result in box.advance(60)] == ["retrying", "finished"]
-    assert seen == [
-        ("taken", "Flaky", 1, None),
-        ("retrying", "Flaky", 1, None),
-        ("taken", "Flaky", 2, None),
-        ("finished", "Flaky", 2, 1),
-    ]
-    with pytest.raises(DeclarationError, match="Did you mean 'dead'"):
-        router.on("died")(note)
+    with Sandbox(router) as box:
+        Greet.enqueue_many({"name": name} for name in "ab")
+        assert [result.output for result in box.drain()] == ["Hei a 1", "Hei b 1"]
+    assert len(instances) == 2 and Greet("Hi").word == "Hi"

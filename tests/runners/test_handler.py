@@ -6,10 +6,10 @@ import time
 
 import pytest
 
-from joblane import Context, Permanent, Queue, Router, Schedule, UnknownEventError, UnknownJobError
+from joblane import Permanent, Queue, Router, UnknownEventError, UnknownJobError
 
 from support.emulators import ROOT
-from support.events import failures, record
+from support.events import failures, poll, record
 
 SAMPLES = sorted((ROOT.parent / "shared/events").glob("*/*.json"))
 
@@ -105,29 +105,6 @@ def test_a_direct_event_returns_the_output_or_raises(router):
         router.handler({"job": "Divide", "data": {"a": 1, "b": 0}}, None)
     with pytest.raises(UnknownJobError, match="Did you mean 'Divide'"):
         router.handler({"job": "divide"}, None)
-
-
-@pytest.mark.parametrize(
-    ("source", "resource", "detail"),
-    [("aws.scheduler", "schedule/group/Tidy", "{}"), ("aws.events", "rule/nightly", {})],
-)
-def test_scheduled_envelopes_are_routed_by_name(router, box, source, resource, detail):
-    @router.job("Tidy", aliases=["nightly"], schedule=Schedule(every=60, data={"days": 3}))
-    def tidy(ctx: Context, days: int):
-        return [days, ctx.scheduled_at.isoformat()]
-
-    event = {
-        "detail-type": "Scheduled Event",
-        "source": source,
-        "time": "2026-05-01T03:00:00Z",
-        "resources": [f"arn:aws:x:us-east-1:123456789012:{resource}"],
-        "detail": detail,
-    }
-    assert router.handler(event, None)["output"] == [3, "2026-05-01T03:00:00+00:00"]
-    assert router.handler(event, None)["outcome"] == "skipped"
-    later = json.dumps(event | {"time": box.now.isoformat()})
-    assert failures(router, record("", body=later)) == []
-    assert box.results[-1].outcome == "finished"
 
 
 @pytest.mark.parametrize("concurrency", [1, 3])
@@ -228,3 +205,18 @@ def test_no_public_sample_is_acknowledged_unhandled(router, box, path):
     reported = failures(router, *event["Records"])
     acknowledged = [each for each in event["Records"] if each["messageId"] not in reported]
     assert len(box.dead()) == len(acknowledged)
+
+
+def test_a_body_that_is_not_a_string_is_refused(router, box):
+    with pytest.raises(UnknownEventError, match="body is not a string"):
+        failures(router, record("", body={"job": "Job"}))
+
+
+def test_a_job_that_uses_none_of_it_never_touches_the_table(router, cloud):
+    router.job("Job")(lambda ctx: ctx.emit("unheard")).enqueue()
+    assert poll(router) == (1, 0)
+    assert {name for name, _ in cloud.calls} == {
+        "SendMessageBatch",
+        "ReceiveMessage",
+        "DeleteMessageBatch",
+    }

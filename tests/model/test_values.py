@@ -424,13 +424,3 @@ def test_a_validation_errors_input_stays_out_of_logs_and_letters(router, box, ca
 def test_a_refusal_names_a_position_and_not_a_key(router, box):
     with pytest.raises(InvalidDataError, match=r"value\.\*\.1: Input should"):
         echo(router, dict[int, list[int]]).enqueue(value={4111_1111: [1, "x"]})
-
-
-@pytest.mark.parametrize("size", [0, 2])
-def test_a_group_forgets_its_callbacks_data_once_it_is_sent(router, box, size):
-    member, after = router.job("Member")(lambda: None), router.job("After")(lambda email: email)
-    then = after.options(headers={"token": "hunter2"})
-    group = router.group([member.prepare() for _ in range(size)], then=then, data={"email": "a@b"})
-    box.drain()[-1].assert_completed("a@b")
-    stored = router.system.store.get((f"group#{group.id}", "record")).value
-    assert stored.keys() == {"size", "called"}

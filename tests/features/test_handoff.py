@@ -1,0 +1,59 @@
+from datetime import date, timedelta
+
+import pytest
+
+from joblane import BusinessError, Context, JobTimeoutError, Permanent, Retry, UnknownJobError
+
+from support.jobs import Report, outcomes
+
+
+@pytest.fixture
+def tokens(router):
+    given = []
+
+    @router.job("Sign", track=True, once=True, retry=Retry(attempts=2, backoff=1))
+    def sign(ctx: Context, at_once: bool = False) -> Report:
+        given.append(ctx.hand_off(timedelta(days=1)))
+        if at_once:
+            router.complete(given[-1], {"day": date.min})
+
+    return given
+
+
+def test_a_job_that_is_handed_off_is_completed_by_its_token(router, box, tokens):
+    handle = router.enqueue("Sign", key="k")
+    router.enqueue("Sign", key="k", delay=5)
+    box.advance(13 * 3600)
+    assert handle.status() == "handed_off" and len(tokens) == 1
+    with pytest.raises(ValueError, match="day"):
+        router.complete(tokens[0], {})
+    router.complete(tokens[0], Report(day=date.max))
+    assert handle.result(timeout=1) == Report(day=date.max)
+    with pytest.raises(UnknownJobError, match="answered"):
+        router.complete(tokens[0], Report(day=date.min))
+    box.advance(3600)
+    assert len(tokens) == 1 and box.enqueued() == []
+
+
+def test_an_answer_may_come_before_the_job_has_returned(router, box, tokens):
+    assert router.enqueue("Sign", {"at_once": True}).result(timeout=1) == Report(day=date.min)
+
+
+def test_with_no_answer_in_time_the_job_is_retried_and_the_token_is_void(router, box, tokens):
+    router.enqueue("Sign")
+    box.advance(86_400 + 5)
+    with pytest.raises(UnknownJobError):
+        router.fail(tokens[0], "too late")
+    box.advance(86_400)[-1].assert_failed(JobTimeoutError, "Nobody completed")
+    assert len(tokens) == 2 and box.dead()[0].attempts == 2
+
+
+@pytest.mark.parametrize(
+    ("error", "outcome"),
+    [("busy", "retrying"), (Permanent("no"), "dead"), (BusinessError("NO"), "finished")],
+)
+def test_a_token_can_fail_its_job(router, box, tokens, error, outcome):
+    router.enqueue("Sign")
+    box.drain()
+    router.fail(tokens[0], error)
+    assert outcomes(box.drain()) == [outcome]
