@@ -60,7 +60,9 @@ def test_tasks_are_sent_on_commit_and_run_with_fresh_connections(site):
     )
     site.python("web.py")
     said = site.cli("dev", "--until-idle").stdout
-    assert "published kept True True" in said and "notified ada" in said and "rolled" not in said
+    assert "published kept True True" in said
+    assert "notified ada" in said
+    assert "rolled" not in said
     assert "MailFunction" in site.template()["Resources"]
 
 

@@ -75,4 +75,5 @@ def test_the_reference_has_every_public_name_and_command():
 def test_the_tests_that_close_the_traps_exist():
     source = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
     named = re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text())
-    assert [name for name in named if f"def {name}(" not in source] == [] and len(named) >= 20
+    assert [name for name in named if f"def {name}(" not in source] == []
+    assert len(named) >= 20

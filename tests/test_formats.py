@@ -42,9 +42,8 @@ def test_a_dead_letter():
         "attempts": 1,
         "time": "2027-01-01T00:00:00Z",
     }
-    assert "raise Permanent" in letter.traceback and json.loads(letter.body)["data"] == {
-        "does": "die"
-    }
+    assert "raise Permanent" in letter.traceback
+    assert json.loads(letter.body)["data"] == {"does": "die"}
 
 
 def test_the_local_database_with_work_of_every_kind_under_way(tmp_path):
@@ -85,7 +84,8 @@ def test_table_items(router, cloud):
         "1": [0, 1],
     }
     done = record("", body='{"job": "Work", "id": "done"}')
-    assert failures(router, done, record("Work", id="flaky", receives=2)) == [] and ran == [2]
+    assert failures(router, done, record("Work", id="flaky", receives=2)) == []
+    assert ran == [2]
 
 
 def test_logical_ids():

@@ -58,20 +58,26 @@ def test_status_counts_each_queue_and_times_each_schedule(app):
     app.script("backend.receive(Address(default), 1)")
     found = json.loads(app.cli("status", "--json").stdout)
     default, orders = ([*queue.values()] for queue in found["queues"])
-    assert (default[:5], orders[:5]) == (["default", 0, 1, 1, 26], ["orders", 1, 0, 0, 0])
-    assert orders[5] > 0 and found["schedules"][0]["last_run"] < found["schedules"][0]["next_run"]
+    assert default[:5] == ["default", 0, 1, 1, 26]
+    assert orders[:5] == ["orders", 1, 0, 0, 0]
+    assert orders[5] > 0
+    assert found["schedules"][0]["last_run"] < found["schedules"][0]["next_run"]
     with app.running("-m", "joblane", "status", "--watch"):
         app.logged("Next run", 2)
 
 
 def test_list_groups_by_cause_and_looking_changes_nothing(app):
     _, stock, card = app.cli("dead", "list").stdout.splitlines()
-    assert stock.split()[:2] == ["Bill", "25"] and "\\x9b2Jbad card" in card
+    assert stock.split()[:2] == ["Bill", "25"]
+    assert "\\x9b2Jbad card" in card
     shown = app.cli("dead", "show", "odd").stdout
-    assert '"n": 0' in shown and "raise Permanent" in shown and "\x9b" not in shown
+    assert '"n": 0' in shown
+    assert "raise Permanent" in shown
+    assert "\x9b" not in shown
     [odd] = listed(app, "--error", "BAD CARD", "--since", "1h")
     assert (odd["id"], odd["job"], odd["attempts"]) == ("odd", "Bill", 1)
-    assert len(listed(app)) == 26 and listed(app, "--since", "2999-01-01T00:00Z") == []
+    assert len(listed(app)) == 26
+    assert listed(app, "--since", "2999-01-01T00:00Z") == []
     for command in (["show"], ["redrive", "--yes"]):
         assert "No dead letter" in app.cli("dead", *command, "nope", code=1).stderr
 
@@ -92,7 +98,8 @@ def test_nothing_changes_without_a_choice_and_a_confirmation(app):
     assert "Would delete 26" in app.cli("dead", "delete", "--all", "--dry-run").stdout
     app.cli("dead", "delete", "--all", input="n\n", code=1)
     assert "Deleted 1 letter." in app.cli("dead", "delete", "odd", input="y\n").stdout
-    assert len(listed(app)) == 25 and fix_and_drain(app) == []
+    assert len(listed(app)) == 25
+    assert fix_and_drain(app) == []
 
 
 def test_a_redriven_job_keeps_its_id_and_gets_fresh_attempts(app):
@@ -104,7 +111,8 @@ def test_a_redriven_job_keeps_its_id_and_gets_fresh_attempts(app):
     """)
     [letter] = listed(app, "--error", "order 99")
     app.cli("dead", "redrive", "b3", letter["id"], "--yes")
-    assert fix_and_drain(app) == ["b3 3 1", f"{letter['id']} 99 1"] and len(listed(app)) == 25
+    assert fix_and_drain(app) == ["b3 3 1", f"{letter['id']} 99 1"]
+    assert len(listed(app)) == 25
 
 
 def test_jobs_that_die_again_do_not_make_it_loop(app):
@@ -131,7 +139,8 @@ def test_a_long_fifo_group_is_never_presented_as_whole_and_goes_back_in_order(ap
         "router.enqueue_many(ship.options(key=f's{n}').prepare(n) for n in range(35)); drain()"
     )
     partial = app.cli("dead", "list", "--json", "--queue", "orders", code=3)
-    assert len(json.loads(partial.stdout)) == 10 and "25 letters" in partial.stderr
+    assert len(json.loads(partial.stdout)) == 10
+    assert "25 letters" in partial.stderr
     assert len(listed(app, "--job", "Ship", "--rotate")) == 35
     app.cli("dead", "show", "s15", "--rotate")
     assert "Deleted 1" in app.cli("dead", "delete", "s20", "--rotate", "--yes").stdout
@@ -170,7 +179,8 @@ def test_what_is_missing_is_named_in_one_line(project, samconfig, env, fix):
     project.app("")
     project.write("samconfig.toml", samconfig)
     said = project.cli("dead", "list", code=1, JOBLANE_LOCAL="", **env).stderr
-    assert fix in said and said.count("\n") == 1
+    assert fix in said
+    assert said.count("\n") == 1
 
 
 def test_a_confirmation_covers_only_the_letters_that_were_shown(app):

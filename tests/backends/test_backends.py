@@ -39,7 +39,8 @@ def bodies(records):
 def test_a_received_message_is_hidden_until_it_is_released_or_deleted(backend):
     send(backend, STANDARD, "a")
     [first] = backend.receive(STANDARD, 10)
-    assert backend.receive(STANDARD, 10) == [] and backend.depth(STANDARD) == (0, 1, 0)
+    assert backend.receive(STANDARD, 10) == []
+    assert backend.depth(STANDARD) == (0, 1, 0)
     assert backend.hide(STANDARD, [(first["receiptHandle"], 0)]) == {}
     [second] = eventually(lambda: backend.receive(STANDARD, 10))
     assert second["messageId"] == first["messageId"]
@@ -50,7 +51,8 @@ def test_a_received_message_is_hidden_until_it_is_released_or_deleted(backend):
 
 def test_delays_and_visibility_lapse(backend):
     send(backend, STANDARD, "a", delay=1)
-    assert backend.receive(STANDARD, 10) == [] and backend.depth(STANDARD) == (0, 0, 1)
+    assert backend.receive(STANDARD, 10) == []
+    assert backend.depth(STANDARD) == (0, 0, 1)
     assert bodies(backend.receive(STANDARD, 10, wait=5, visibility=1)) == ["a"]
     assert bodies(backend.receive(STANDARD, 10, wait=5)) == ["a"]
 
@@ -101,9 +103,11 @@ def test_an_oversized_batch_is_refused(backend):
 def test_a_swap_needs_the_version_that_is_there(backend):
     store, later = backend.store, time.time() + 60
     won, first = store.swap(KEY, None, {"n": 1}, later)
-    assert won and store.swap(KEY, None, {"n": 2}, later) == (False, first)
+    assert won
+    assert store.swap(KEY, None, {"n": 2}, later) == (False, first)
     won, second = store.swap(KEY, first, {"n": 3}, later)
-    assert won and store.swap(KEY, first, {"n": 4}, later) == (False, second)
+    assert won
+    assert store.swap(KEY, first, {"n": 4}, later) == (False, second)
     assert store.get(KEY).value == {"n": 3}
     store.delete(KEY)
     assert store.swap(KEY, second, {}, later) == (False, None)
@@ -148,4 +152,5 @@ def test_processes_sharing_a_file_take_each_message_once(project):
     with project.running("app.py", "a") as a, project.running("app.py", "b") as b:
         project.python("app.py", "c")
         assert (a.wait(60), b.wait(60)) == (0, 0)
-    assert len(project.notes()) == len(set(project.notes())) == 900
+    assert len(project.notes()) == 900
+    assert len(set(project.notes())) == 900

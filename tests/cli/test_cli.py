@@ -34,7 +34,8 @@ def test_jobs_lists_parameters_policies_and_next_runs(app):
         "Divide two numbers.",
         {"type": "number"},
     )
-    assert divide["input_schema"]["required"] == ["a"] and tidy["schedules"][0]["next_run"]
+    assert divide["input_schema"]["required"] == ["a"]
+    assert tidy["schedules"][0]["next_run"]
 
 
 def test_invoke_prints_the_output_and_fails_when_the_job_does(app):
@@ -58,7 +59,8 @@ def test_invoke_prints_the_output_and_fails_when_the_job_does(app):
 )
 def test_a_mistake_gets_a_line_not_a_traceback(app, arguments, code, problem):
     said = app.cli(*arguments, code=code).stderr
-    assert problem in said and "Traceback" not in said
+    assert problem in said
+    assert "Traceback" not in said
 
 
 def test_an_event_file_runs_through_the_handler(app):
@@ -67,7 +69,8 @@ def test_an_event_file_runs_through_the_handler(app):
     done = app.script(
         "import json; print(handler(json.load(open('infra/events/Divide.json')), None))"
     )
-    assert '"Finished":1' in done.stdout and "{'batchItemFailures': []}" in done.stdout
+    assert '"Finished":1' in done.stdout
+    assert "{'batchItemFailures': []}" in done.stdout
 
 
 def test_dev_runs_queues_retries_and_schedules(app):
@@ -82,7 +85,9 @@ def test_dev_runs_queues_retries_and_schedules(app):
         "dead Divide bad attempt 2",
     ):
         assert any(line.startswith(start) for line in lines)
-    assert app.notes() == ["tidied"] and "\\x1b[2Jboo" in said and "\x1b" not in said
+    assert app.notes() == ["tidied"]
+    assert "\\x1b[2Jboo" in said
+    assert "\x1b" not in said
 
 
 def test_dev_reloads_survives_a_syntax_error_and_keeps_its_jobs(project):

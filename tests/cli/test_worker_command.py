@@ -87,7 +87,8 @@ def test_a_frozen_worker_fails_its_probe(app):
 def test_shutdown_on_settles_the_job_and_exits_one(app):
     app.script("fatal.enqueue()")
     said = app.cli("worker", "--log-format", "text", code=1).stdout
-    assert "retrying  fatal" in said and "worker failed" in said
+    assert "retrying  fatal" in said
+    assert "worker failed" in said
 
 
 @pytest.mark.parametrize(
@@ -147,5 +148,6 @@ def test_a_bad_file_names_the_key(app, config, problem):
 
 def test_a_worker_only_queue_gets_queues_and_a_policy_but_no_function(app):
     resources = app.template()["Resources"]
-    assert {"OtherQueue", "OtherDeadQueue"} <= set(resources) and "OtherFunction" not in resources
+    assert {"OtherQueue", "OtherDeadQueue"} <= set(resources)
+    assert "OtherFunction" not in resources
     assert "OtherDeadQueue" in str(resources["WorkerPolicy"])

@@ -26,7 +26,8 @@ def test_fifo_followers_keep_all_their_attempts(router, box):
     step.enqueue_many({"n": n} for n in range(11))
     box.advance(3600)
     assert runs == [(n, attempt) for n in range(11) for attempt in range(1, 7)]
-    assert box.dead() == box.enqueued() == []
+    assert box.dead() == []
+    assert box.enqueued() == []
 
 
 @pytest.mark.parametrize("concurrency", [1, 10])
@@ -58,10 +59,12 @@ def test_a_job_that_kills_the_process_dies_alone(project, concurrency):
         backend.delete(source, [record["receiptHandle"] for record in records])
     """
     codes = [project.script(invoke, code=None).returncode for _ in range(6)]
-    assert codes[:3] == [9, 9, 9] and codes[-1] == 0
+    assert codes[:3] == [9, 9, 9]
+    assert codes[-1] == 0
     assert set(project.notes()) == set("012345678")
     dead = project.script("print(backend.peek(Address(source.queue, dead=True)))").stdout
-    assert dead.count("messageId") == 1 and "The process died while job 'killer'" in dead
+    assert dead.count("messageId") == 1
+    assert "The process died while job 'killer'" in dead
 
 
 def test_attempts_and_state_carry_across_snoozes_and_retries(router, box):
@@ -74,7 +77,8 @@ def test_attempts_and_state_carry_across_snoozes_and_retries(router, box):
 
     job.enqueue()
     box.advance(4 * 86_400)
-    assert seen == [(1, None), (2, None), (2, "rested"), (3, "rested")] and len(box.dead()) == 1
+    assert seen == [(1, None), (2, None), (2, "rested"), (3, "rested")]
+    assert len(box.dead()) == 1
 
 
 def test_a_runaway_chain_stops_at_the_hop_limit():
@@ -114,7 +118,8 @@ def test_a_job_can_change_the_attempts_that_it_has_left(router, box):
 
 def test_a_first_success_makes_no_call(router, cloud):
     router.job("Job")(lambda: None)
-    assert failures(router, record("Job")) == [] and cloud.calls == []
+    assert failures(router, record("Job")) == []
+    assert cloud.calls == []
 
 
 def test_without_a_table_the_receive_count_stands_in(router, cloud, monkeypatch):

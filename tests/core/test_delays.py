@@ -40,9 +40,8 @@ def test_a_long_delay_is_a_schedule_that_deletes_itself(router, cloud, monkeypat
     router.job("Job")(lambda: None).options(at=at).enqueue()
     [schedule] = cloud.made("CreateSchedule")
     fires = datetime.fromisoformat(schedule["ScheduleExpression"][3:-1] + "Z")
-    assert (
-        at <= fires < at + timedelta(seconds=30) and schedule["ActionAfterCompletion"] == "DELETE"
-    )
+    assert at <= fires < at + timedelta(seconds=30)
+    assert schedule["ActionAfterCompletion"] == "DELETE"
     assert len(boto3.client("scheduler").list_schedules()["Schedules"]) == 1
     assert cloud.made("SendMessageBatch") == []
 
@@ -53,6 +52,9 @@ def test_without_scheduler_sqs_relays_the_job_until_it_is_due(router, cloud):
     [first] = cloud.made("SendMessageBatch")[0]["Entries"]
     assert failures(router, record("", body=first["MessageBody"])) == []
     [second] = cloud.made("SendMessageBatch")[1]["Entries"]
-    assert (first["DelaySeconds"], second["DelaySeconds"], ran) == (900, 900, [])
+    assert first["DelaySeconds"] == 900
+    assert second["DelaySeconds"] == 900
+    assert ran == []
     sent, relayed = (json.loads(entry["MessageBody"]) for entry in (first, second))
-    assert relayed["id"] == "k" and 0 <= relayed["due"] - sent["due"] < 1
+    assert relayed["id"] == "k"
+    assert 0 <= relayed["due"] - sent["due"] < 1

@@ -67,10 +67,8 @@ def test_a_dead_letter_that_failed_is_sent_later_without_running_the_job_again(r
     cloud.answers.clear()
     assert failures(router, record("job", {"does": "die"}, id="m", receives=2)) == []
     [letter] = cloud.read("JOBLANE_DEAD_DEFAULT")
-    assert (
-        ran == ["die"]
-        and letter["MessageAttributes"]["joblane.error"]["StringValue"] == "Permanent"
-    )
+    assert ran == ["die"]
+    assert letter["MessageAttributes"]["joblane.error"]["StringValue"] == "Permanent"
 
 
 def test_without_the_flag_finished_messages_are_deleted_and_the_invocation_fails(

@@ -16,7 +16,8 @@ def test_a_dead_letter_keeps_its_body_and_says_why(router, cloud):
     [letter] = cloud.read("JOBLANE_DEAD_DEFAULT")
     why = {name: each["StringValue"] for name, each in letter["MessageAttributes"].items()}
     assert letter["Body"] == sent["body"]
-    assert "raise error" in why.pop("joblane.traceback") and why.pop("joblane.time").endswith("Z")
+    assert "raise error" in why.pop("joblane.traceback")
+    assert why.pop("joblane.time").endswith("Z")
     assert why == {
         "tenant": "acme",
         "joblane.job": "Job",
@@ -53,9 +54,9 @@ def test_a_reason_gives_way_to_a_body_of_one_mebibyte(router, cloud, spare):
     size = sum(
         len(f"{name}String{each['StringValue']}".encode()) for name, each in attributes.items()
     )
-    assert (
-        entry["MessageBody"] == sent["body"] and size <= spare and bool(attributes) == bool(spare)
-    )
+    assert entry["MessageBody"] == sent["body"]
+    assert size <= spare
+    assert bool(attributes) == bool(spare)
 
 
 def test_ten_attributes_of_a_producer_survive_beside_the_reason(router, cloud):
@@ -65,4 +66,5 @@ def test_ten_attributes_of_a_producer_survive_beside_the_reason(router, cloud):
     }
     failures(router, sent)
     attributes = cloud.read("JOBLANE_DEAD_DEFAULT")[0]["MessageAttributes"]
-    assert "a9" in attributes["joblane.attributes"]["StringValue"] and "joblane.error" in attributes
+    assert "a9" in attributes["joblane.attributes"]["StringValue"]
+    assert "joblane.error" in attributes

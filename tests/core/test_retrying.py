@@ -16,13 +16,15 @@ def test_backoff_doubles_up_to_its_cap_and_ends_in_a_dead_letter(router, box):
     box.advance(3600)
     assert seen == [(1, 0, False), (2, 10, False), (3, 30, False), (4, 70, False), (5, 120, True)]
     [letter] = box.dead(flaky)
-    assert (letter.error, letter.attempts, box.enqueued()) == ("OSError: down", 5, [])
+    assert (letter.error, letter.attempts) == ("OSError: down", 5)
+    assert box.enqueued() == []
 
 
 def test_jitter_spreads_retries_within_half_the_wait(router, box):
     router.job("Bad", retry=Retry(backoff=100))(raising(OSError())).enqueue_many([{}] * 30)
     delays = {result.delay for result in box.drain()}
-    assert len(delays) == 30 and all(50 <= delay <= 100 for delay in delays)
+    assert len(delays) == 30
+    assert all(50 <= delay <= 100 for delay in delays)
 
 
 def test_a_retry_beyond_sqs_twelve_hours_is_never_early(router, box):
@@ -38,4 +40,5 @@ def test_visibility_is_set_to_the_backoff_within_sqs_limits(router, cloud):
     assert poll(router) == (2, 2)
     [call] = cloud.made("ChangeMessageVisibilityBatch")
     soon, late = sorted(entry["VisibilityTimeout"] for entry in call["Entries"])
-    assert soon == 7 and 42_000 < late < 43_200 - 360
+    assert soon == 7
+    assert 42_000 < late < 43_200 - 360

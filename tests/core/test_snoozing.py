@@ -31,7 +31,8 @@ def test_state_that_cannot_travel_is_a_dead_letter(router, box, state):
     def job():
         raise Snooze(1, state)
 
-    assert box.run(router.job(job)).outcome == "dead" and len(box.dead()) == 1
+    assert box.run(router.job(job)).outcome == "dead"
+    assert len(box.dead()) == 1
 
 
 def test_a_fifo_job_that_snoozes_for_ever_is_buried_before_its_group_is(router, box):

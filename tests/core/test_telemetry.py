@@ -21,11 +21,13 @@ def test_one_metrics_record_for_each_job_name_holds_counts_times_and_ids(router,
     divide, unknown = [line for line in lines if "_aws" in line]
     assert (divide["job"], divide["Finished"], divide["Retrying"]) == ("Divide", 2, 1)
     assert divide["job_ids"] == {"retrying": ["m0"], "finished": ["m1", "m2"]}
-    assert len(divide["Duration"]) == len(divide["QueueWait"]) == 3
+    assert len(divide["Duration"]) == 3
+    assert len(divide["QueueWait"]) == 3
     assert divide["_aws"]["CloudWatchMetrics"][0]["Dimensions"] == [["job"]]
     assert unknown["job"] == "(unknown)"
     [failure] = [line for line in lines if line.get("job_id") == "m0"]
-    assert failure["exception_name"] == "ZeroDivisionError" and "1 / n" in failure["exception"]
+    assert failure["exception_name"] == "ZeroDivisionError"
+    assert "1 / n" in failure["exception"]
 
 
 def test_a_large_batch_keeps_within_a_hundred_values_a_metric(router, capsys):
@@ -39,7 +41,8 @@ def test_with_metrics_off_ids_are_still_logged(capsys):
     router.job("Job")(lambda: None)
     failures(router, record("Job", id="m"))
     [line] = json_lines(capsys.readouterr().out)
-    assert "_aws" not in line and line["job_ids"] == {"finished": ["m"]}
+    assert "_aws" not in line
+    assert line["job_ids"] == {"finished": ["m"]}
 
 
 def test_concurrent_jobs_do_not_mix_their_log_fields(capsys):

@@ -69,7 +69,8 @@ def test_a_file_may_change_what_a_later_one_declares(app):
 def test_one_policy_that_is_not_in_a_list_is_added_and_replaces_none(app):
     app.write("infra/a.yaml", "Resources: {DefaultFunction: {Properties: {Policies: {X: {}}}}}")
     ours, theirs = app.template()["Resources"]["DefaultFunction"]["Properties"]["Policies"]
-    assert (list(ours), theirs) == (["Version", "Statement"], {"X": {}})
+    assert list(ours) == ["Version", "Statement"]
+    assert theirs == {"X": {}}
 
 
 def test_a_global_runtime_for_another_language_is_not_the_jobs(app):

@@ -68,7 +68,8 @@ def test_a_staged_schedule_and_its_alarm_follow_a_parameter_with_no_default(proj
     resources, conditions = template["Resources"], template["Conditions"]
     name, *states = resources["BillSchedule"]["Properties"]["State"]["Fn::If"]
     tests = [{"Fn::Equals": [{"Ref": "Stage"}, stage]} for stage in ("live", "prod")]
-    assert (conditions[name], states) == ({"Fn::Or": tests}, ["ENABLED", "DISABLED"])
+    assert conditions[name] == {"Fn::Or": tests}
+    assert states == ["ENABLED", "DISABLED"]
     assert conditions[resources["BillStoppedAlarm"]["Condition"]] == {"Fn::Or": tests}
     assert "Default" not in template["Parameters"]["Stage"]
     assert "State" not in resources["TidySchedule"]["Properties"]

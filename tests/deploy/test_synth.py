@@ -28,9 +28,11 @@ def test_each_queue_is_wired_safely(app):
     assert queue["VisibilityTimeout"] == 6 * 30 + mapping["MaximumBatchingWindowInSeconds"]
     assert queue["RedrivePolicy"]["maxReceiveCount"] * queue["VisibilityTimeout"] < 14 * 86_400
     assert mapping["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
-    assert mapping["ScalingConfig"] == {"MaximumConcurrency": 5} and "FilterCriteria" not in mapping
+    assert mapping["ScalingConfig"] == {"MaximumConcurrency": 5}
+    assert "FilterCriteria" not in mapping
     function = resources["DefaultFunction"]["Properties"]
-    assert (function["Handler"], function["RecursiveLoop"]) == ("app.handler", "Allow")
+    assert function["Handler"] == "app.handler"
+    assert function["RecursiveLoop"] == "Allow"
     assert function["Environment"]["Variables"]["JOBLANE_PARTIAL_BATCH"] == "1"
     assert resources["OrdersDeadQueue"]["Properties"]["FifoQueue"]
     assert '"Resource": "*"' not in json.dumps(resources)
@@ -52,7 +54,8 @@ def test_schedules_go_through_the_queue(app):
     tidy, total = (resources[f"{name}Schedule"]["Properties"] for name in ("Tidy", "Sum"))
     assert tidy["ScheduleExpression"] == "cron(0 3 * * ? *)"
     assert tidy["ScheduleExpressionTimezone"] == "Europe/Paris"
-    assert tidy["Target"]["DeadLetterConfig"] and tidy["Target"]["RetryPolicy"]
+    assert tidy["Target"]["DeadLetterConfig"]
+    assert tidy["Target"]["RetryPolicy"]
     assert json.loads(total["Target"]["Input"])["scheduled_at"] == "<aws.scheduler.scheduled-time>"
     assert total["Target"]["SqsParameters"] == {"MessageGroupId": "Sum"}
     assert resources["OrdersQueue"]["Properties"]["ContentBasedDeduplication"]
@@ -108,7 +111,8 @@ def test_users_add_resources_variables_policies_and_a_vpc(app):
     assert orders["Environment"]["Variables"]["ACCOUNT"] == "012345670123"
     _, shared, own = orders["Policies"]
     assert shared == {"S3ReadPolicy": {"BucketName": {"Ref": "Files"}}}
-    assert own["Version"] == "2012-10-17" and "MemorySize" not in orders
+    assert own["Version"] == "2012-10-17"
+    assert "MemorySize" not in orders
     assert set(template["Globals"]["Function"]) == {
         "MemorySize",
         "Architectures",
@@ -140,7 +144,8 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
 def test_a_bad_overlay_names_the_file_and_the_cause(app, text, problem):
     app.write("infra/extra.yaml", text)
     said = app.cli("synth", code=1).stderr
-    assert "extra.yaml" in said and problem in said
+    assert "extra.yaml" in said
+    assert problem in said
 
 
 @pytest.mark.parametrize(
@@ -155,7 +160,8 @@ def test_a_bad_overlay_names_the_file_and_the_cause(app, text, problem):
 def test_what_cannot_be_deployed_fails_in_synth(project, options, problem):
     project.app(f"@router.job('Job', {options})\ndef job(n: int): ...")
     said = project.cli("synth", code=1).stderr
-    assert "Job 'Job'" in said and problem in said
+    assert "Job 'Job'" in said
+    assert problem in said
 
 
 def test_check_fails_on_drift_and_a_hand_edit_is_not_overwritten(app):
@@ -179,10 +185,9 @@ def test_the_dashboard_and_the_alarms_for_stopped_schedules_follow_the_metrics(a
     assert {"Finished, by job", "Backlog", "Dead letters", "Recent errors"} <= set(titles)
     assert set(re.findall(r"\$\{(\w+)[.}]", body)) <= set(resources)
     alarm = resources["SumStoppedAlarm"]["Properties"]
-    assert (
-        alarm["Period"] * alarm["EvaluationPeriods"] > 2 * 300
-        and alarm["TreatMissingData"] == "breaching"
-    )
+    assert alarm["Period"] * alarm["EvaluationPeriods"] > 2 * 300
+    assert alarm["TreatMissingData"] == "breaching"
     app.app(JOBS, ROUTER.replace("])", "], metrics=False)"))
     resources = app.template()["Resources"]
-    assert "SumStoppedAlarm" not in resources and "by job" not in str(resources["Dashboard"])
+    assert "SumStoppedAlarm" not in resources
+    assert "by job" not in str(resources["Dashboard"])

@@ -175,7 +175,8 @@ def test_check_reads_the_live_resources(stack):
     stack.client("sqs").set_queue_attributes(QueueUrl=url, Attributes={"VisibilityTimeout": "1"})
     assert "VisibilityTimeout to at least 12" in stack.project.cli("check", code=1).stdout
     said = stack.project.cli("status", "--stack", "nope", code=1).stderr
-    assert said.count("\n") == 1 and "does not exist" in said
+    assert said.count("\n") == 1
+    assert "does not exist" in said
 
 
 @pytest.mark.skipif(bool(DRILL_PROFILE), reason="AWS enforces them itself")

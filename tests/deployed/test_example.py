@@ -31,7 +31,8 @@ def test_the_artefact_has_working_bytecode_and_no_command_line_dependencies(shop
     loaded = [
         line for line in said.splitlines() if "code object from" in line and str(artefact) in line
     ]
-    assert len(loaded) > 50 and all(line.endswith(".pyc'") for line in loaded)
+    assert len(loaded) > 50
+    assert all(line.endswith(".pyc'") for line in loaded)
 
 
 def test_the_artefact_runs_sample_events_under_the_runtime_interface_emulator(shop, tmp_path):
@@ -77,7 +78,8 @@ hosts = {"ok": "example.com", "slow": "slow.example", "blocked": "blocked.exampl
 router.enqueue_many(job.options(key=key).prepare(f"a@{host}") for key, host in hosts.items())
 """)
     eventually(lambda: "slow" in shop.ids("finished"), 60, 0.5)
-    assert shop.ids("finished").count("ok") == 1 and set(shop.ids("retrying")) == {"slow"}
+    assert shop.ids("finished").count("ok") == 1
+    assert set(shop.ids("retrying")) == {"slow"}
     assert shop.dead()["blocked"]["joblane.message"] == "address is blocked"
 
 
@@ -130,7 +132,8 @@ job.options(delay=86_400).enqueue(to="<aws.scheduler.execution-id>")
     scheduler, group = shop.client("scheduler"), shop.outputs["JoblaneSchedulerGroup"]
     [found] = scheduler.list_schedules(GroupName=group, NamePrefix="delay-")["Schedules"]
     schedule = scheduler.get_schedule(GroupName=group, Name=found["Name"])
-    assert schedule["ActionAfterCompletion"] == "DELETE" and "<" not in schedule["Target"]["Input"]
+    assert schedule["ActionAfterCompletion"] == "DELETE"
+    assert "<" not in schedule["Target"]["Input"]
 
 
 def test_check_finds_the_live_schedule_and_a_fifo_group_of_letters_is_reached_whole(shop):

@@ -49,4 +49,5 @@ def test_jobs_that_run_or_wait_for_five_visibility_timeouts_run_once(project):
             eventually(lambda: "0" in project.notes())
             with project.running(*WORKER, log="second"):
                 eventually(lambda: len(project.notes()) >= 4, 30)
-    assert Counter(project.notes()) == Counter("0123") and "Finished" not in project.log("second")
+    assert Counter(project.notes()) == Counter("0123")
+    assert "Finished" not in project.log("second")

@@ -34,7 +34,8 @@ def test_a_code_with_no_branch_and_no_tracking_is_logged_and_counted(router, cap
     router.job(job)
     assert failures(router, record("job", id="m")) == []
     warning, metrics = json_lines(capsys.readouterr().out)
-    assert (warning["level"], warning["code"], metrics["UnhandledCode"]) == ("WARNING", "ODD", 1)
+    assert (warning["level"], warning["code"]) == ("WARNING", "ODD")
+    assert metrics["UnhandledCode"] == 1
 
 
 def test_a_crash_or_a_duplicate_neither_drops_nor_doubles_a_successor(router, box, double):
@@ -53,7 +54,8 @@ def test_a_successor_that_cannot_be_sent_is_sent_later_without_running_the_job_a
     cloud.answers.clear()
     assert failures(router, record("", body=body, id="m", receives=2)) == []
     [successor] = cloud.read("JOBLANE_QUEUE_DEFAULT")
-    assert runs == [1] and json.loads(successor["Body"])["data"] == {"n": 1}
+    assert runs == [1]
+    assert json.loads(successor["Body"])["data"] == {"n": 1}
 
 
 def test_a_code_may_be_an_enum_and_a_successor_may_ignore_the_output(router, box):

@@ -30,7 +30,8 @@ def test_events_and_results_are_separate_resumable_streams(router, box):
         return [each.data async for each in channel.aresults(timeout=5)]
 
     finished, dead = asyncio.run(results())
-    assert (finished, dead["error"]) == ({"output": 1}, "ZeroDivisionError")
+    assert finished == {"output": 1}
+    assert dead["error"] == "ZeroDivisionError"
     box.advance(8 * 86_400)
     job.options(channel="a").enqueue(fails=False)
     assert len(list(channel.events(timeout=1))) == 3
@@ -70,7 +71,8 @@ def test_a_slow_writer_is_not_passed_over(router, cloud):
     release.set()
     writer.join()
     late = list(channel.events(last.cursor, timeout=0))
-    assert len(early) == 2 and [(e.id, e.kind) for e in late] == [
+    assert len(early) == 2
+    assert [(e.id, e.kind) for e in late] == [
         (slow.id, "taken"),
         (slow.id, "finished"),
     ]

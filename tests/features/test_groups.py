@@ -65,7 +65,9 @@ def test_a_group_is_checked_before_anything_is_sent(router, box, double):
 
 def test_groups_work_on_dynamodb(router, cloud, double, callback):
     group = router.group((double.prepare(n=n) for n in range(3)), then=callback)
-    assert [poll(router), poll(router), group.progress()] == [(3, 0), (1, 0), (3, 3, 0)]
+    assert poll(router) == (3, 0)
+    assert poll(router) == (1, 0)
+    assert group.progress() == (3, 3, 0)
 
 
 def test_follow_shows_the_shops_group_of_ten_thousand_as_a_bar(tmp_path):
@@ -78,7 +80,8 @@ def test_follow_shows_the_shops_group_of_ten_thousand_as_a_bar(tmp_path):
             "blocked"
             in project.cli("enqueue", "SendWelcomeEmail", "--data", bad, "--follow", code=1).stdout
         )
-    assert "━ 10000/10000" in said and "finished  PublishIndex" in said
+    assert "━ 10000/10000" in said
+    assert "finished  PublishIndex" in said
 
 
 def test_fifo_deduplication_does_not_swallow_a_member(router, box, callback):

@@ -24,7 +24,8 @@ def test_a_job_that_is_handed_off_is_completed_by_its_token(router, box, tokens)
     handle = router.enqueue("Sign", key="k")
     router.enqueue("Sign", key="k", delay=5)
     box.advance(13 * 3600)
-    assert handle.status() == "handed_off" and len(tokens) == 1
+    assert handle.status() == "handed_off"
+    assert len(tokens) == 1
     with pytest.raises(ValueError, match="day"):
         router.complete(tokens[0], {})
     router.complete(tokens[0], Report(day=date.max))
@@ -32,7 +33,8 @@ def test_a_job_that_is_handed_off_is_completed_by_its_token(router, box, tokens)
     with pytest.raises(UnknownJobError, match="answered"):
         router.complete(tokens[0], Report(day=date.min))
     box.advance(3600)
-    assert len(tokens) == 1 and box.enqueued() == []
+    assert len(tokens) == 1
+    assert box.enqueued() == []
 
 
 def test_an_answer_may_come_before_the_job_has_returned(router, box, tokens):
@@ -45,7 +47,8 @@ def test_with_no_answer_in_time_the_job_is_retried_and_the_token_is_void(router,
     with pytest.raises(UnknownJobError):
         router.fail(tokens[0], "too late")
     box.advance(86_400)[-1].assert_failed(JobTimeoutError, "Nobody completed")
-    assert len(tokens) == 2 and box.dead()[0].attempts == 2
+    assert len(tokens) == 2
+    assert box.dead()[0].attempts == 2
 
 
 @pytest.mark.parametrize(

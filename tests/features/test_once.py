@@ -29,7 +29,8 @@ def test_a_duplicate_of_a_running_job_waits_and_runs_if_that_fails(router, box):
             raise Permanent("declined")
 
     charge.options(key="k").enqueue(first=True)
-    assert outcomes(box.drain()) == ["deferred", "dead"] and "declined" in box.dead()[0].error
+    assert outcomes(box.drain()) == ["deferred", "dead"]
+    assert "declined" in box.dead()[0].error
     charge.options(key="k").enqueue(first=False)
     assert outcomes(box.drain()) == ["finished"]
 
@@ -78,7 +79,8 @@ def test_a_duplicate_does_not_fork_a_snoozing_job(router, box):
 def test_once_without_a_table_fails_rather_than_run_unprotected(router):
     ran = []
     router.job("Job", once=True)(lambda: ran.append(1))
-    assert failures(router, record("Job", id="m")) == ["m"] and ran == []
+    assert failures(router, record("Job", id="m")) == ["m"]
+    assert ran == []
 
 
 @pytest.mark.parametrize(("call", "times"), [("send", 1), ("swap", 1), ("swap", 3)])

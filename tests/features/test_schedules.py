@@ -17,7 +17,8 @@ def tick(box, job, ago=0):
 def test_a_tick_delivered_twice_runs_once(router, box):
     router.job("Job", schedule=Schedule(every=60))(lambda ctx: ctx.scheduled_at)
     assert failures(router, tick(box, "Job"), tick(box, "Job")) == []
-    assert outcomes(box.results) == ["finished", "skipped"] and box.results[0].output == box.now
+    assert outcomes(box.results) == ["finished", "skipped"]
+    assert box.results[0].output == box.now
 
 
 @pytest.mark.parametrize(("overlap", "second"), [("skip", "skipped"), ("allow", "finished")])
@@ -36,7 +37,8 @@ def test_a_skipped_turn_is_logged_and_counted(router, monkeypatch, tmp_path, cap
     router.job("Job")(lambda: None)
     failures(router, *[record("Job", scheduled_at="2026-01-01T00:00:00Z") for _ in range(2)])
     said = capsys.readouterr().out
-    assert '"reason":"duplicate"' in said and '"Skipped":1' in said
+    assert '"reason":"duplicate"' in said
+    assert '"Skipped":1' in said
 
 
 def test_piled_up_ticks_run_one_catch_up_and_the_newest(router, box):
@@ -53,7 +55,8 @@ def test_a_failing_tick_has_the_same_retries_and_dead_letter():
     )
     with Sandbox(router) as box:
         box.advance(600)
-        assert box.dead()[0].attempts == 3 and "skipped" not in outcomes(box.results)
+        assert box.dead()[0].attempts == 3
+        assert "skipped" not in outcomes(box.results)
 
 
 def test_a_snoozing_tick_keeps_its_turn():

@@ -37,7 +37,8 @@ def test_opentelemetry_spans_are_linked_across_the_queue(project):
     request, parent, child = json.loads(said)
     assert (parent["name"], parent["parent_id"]) == ("parent", request["context"]["span_id"])
     assert child["parent_id"] == parent["context"]["span_id"]
-    assert child["status"]["status_code"] == "ERROR" and "hunter2" not in said
+    assert child["status"]["status_code"] == "ERROR"
+    assert "hunter2" not in said
 
 
 def test_powertools_tracer_gets_a_subsegment_for_each_job(project):
@@ -59,7 +60,8 @@ def test_powertools_tracer_gets_a_subsegment_for_each_job(project):
         _X_AMZN_TRACE_ID=XRAY,
     ).stdout
     parent, child = map(json.loads, said.splitlines())
-    assert (parent["name"], child["name"], child["fault"]) == ("parent", "child", True)
+    assert parent["name"] == "parent"
+    assert (child["name"], child["fault"]) == ("child", True)
     assert parent["trace_id"] in XRAY
 
 

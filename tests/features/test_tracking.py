@@ -30,8 +30,10 @@ def test_a_tracked_job_shows_its_status_and_its_typed_result(router, box):
     with pytest.raises(TimeoutError):
         handle.result(timeout=1)
     seen.append(handle.status())
-    assert handle.result() == asyncio.run(handle.aresult()) == Report(day=date.max)
-    assert seen == ["queued", "running", "retrying", "running"] and not handle.cancel()
+    assert handle.result() == Report(day=date.max)
+    assert asyncio.run(handle.aresult()) == Report(day=date.max)
+    assert seen == ["queued", "running", "retrying", "running"]
+    assert not handle.cancel()
     box.advance(timedelta(days=31))
     with pytest.raises(UnknownJobError, match="expired"):
         handle.status()
@@ -60,7 +62,8 @@ def test_result_raises_what_went_wrong(router, box, does, error, text):
 def test_a_cancelled_job_never_runs_and_its_key_can_be_used_again(router, box):
     job = router.job("Job", track=True, once=True)(lambda: "ran")
     handle = job.options(delay=timedelta(days=300), key="k").enqueue()
-    assert asyncio.run(handle.acancel()) and asyncio.run(handle.astatus()) == "cancelled"
+    assert asyncio.run(handle.acancel())
+    assert asyncio.run(handle.astatus()) == "cancelled"
     assert outcomes(box.advance(timedelta(days=301))) == ["skipped"]
     with pytest.raises(JobFailedError, match="cancelled"):
         handle.result()
@@ -89,7 +92,8 @@ def test_a_duplicate_that_crashes_does_not_hide_that_the_job_is_dead(router, box
     box.drain()
     box.kill(job)
     box.send(duplicate.outgoing.body)
-    assert outcomes(box.drain()) == ["killed"] and handle.status() == "dead"
+    assert outcomes(box.drain()) == ["killed"]
+    assert handle.status() == "dead"
 
 
 def test_a_tracked_job_shows_a_failed_direct_invocation_until_it_is_retried(router, box):

@@ -43,7 +43,8 @@ def test_an_eventbridge_event_comes_through_a_queue_or_directly(router, box):
     assert router.handler(event, None)["outcome"] == "skipped"
     box.send(event | {"detail-type": "Order Lost"})
     [unbound] = box.drain()
-    assert unbound.outcome == "retrying" and "No job is bound" in str(unbound.error)
+    assert unbound.outcome == "retrying"
+    assert "No job is bound" in str(unbound.error)
 
 
 def test_sns_messages_wrapped_and_raw(router, box):
@@ -79,7 +80,8 @@ def test_each_s3_record_is_a_job_of_its_own_with_its_key_decoded(router, box):
     box.send({"source": "aws.s3", "detail-type": "Object Created", "detail": detail})
     ran = [each.output for each in box.advance(86_400) if each.outcome == "finished"]
     assert sorted(ran) == sorted([*keys, "d+e.jpg"])
-    assert box.results[0].reason == "it is S3's test event" and len(box.dead()) == 1
+    assert box.results[0].reason == "it is S3's test event"
+    assert len(box.dead()) == 1
 
 
 def test_a_notification_stays_if_its_records_cannot_be_sent_on(router, cloud):
@@ -157,12 +159,13 @@ def test_synth_wires_rules_subscriptions_buckets_and_adopted_queues(project):
     assert resources["JobTrigger"]["Properties"]["EventPattern"] == {"source": ["shop"]}
     assert resources["JobTrigger2"]["Properties"]["RawMessageDelivery"]
     assert resources["JobTrigger4"]["Properties"]["EventPattern"]["source"] == ["aws.s3"]
-    assert resources["Files"]["DependsOn"] == ["DefaultQueuePolicy"] and "a+b/" in str(
-        resources["Files"]
-    )
+    assert resources["Files"]["DependsOn"] == ["DefaultQueuePolicy"]
+    assert "a+b/" in str(resources["Files"])
     statements = resources["DefaultQueuePolicy"]["Properties"]["PolicyDocument"]["Statement"]
-    assert len(statements) == 4 and all(each["Condition"] for each in statements)
-    assert "OldQueue" not in resources and "OldDeadQueue" in resources
+    assert len(statements) == 4
+    assert all(each["Condition"] for each in statements)
+    assert "OldQueue" not in resources
+    assert "OldDeadQueue" in resources
     assert resources["OldMapping"]["Properties"]["EventSourceArn"].endswith(":old")
 
 

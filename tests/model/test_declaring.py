@@ -71,7 +71,8 @@ def test_a_job_stays_an_ordinary_callable(router):
         """Adds."""
         return a + b
 
-    assert (add(1, 2), add.name, add.__doc__) == (3, "add", "Adds.")
+    assert add(1, 2) == 3
+    assert (add.name, add.__doc__) == ("add", "Adds.")
 
 
 def test_an_alias_reaches_the_job(router, box):
@@ -127,4 +128,5 @@ def test_a_class_job_gets_a_new_instance_with_its_settings():
     with Sandbox(router) as box:
         Greet.enqueue_many({"name": name} for name in "ab")
         assert [result.output for result in box.drain()] == ["Hei a 1", "Hei b 1"]
-    assert len(instances) == 2 and Greet("Hi").word == "Hi"
+    assert len(instances) == 2
+    assert Greet("Hi").word == "Hi"

@@ -36,5 +36,6 @@ def test_a_parameter_can_take_the_whole_of_data(router, box):
         return {"day": date.min} if numbers else {}
 
     total.enqueue([1, 2])
-    assert box.enqueued()[0].data == [1, 2] and outcomes(box.drain()) == ["finished"]
+    assert box.enqueued()[0].data == [1, 2]
+    assert outcomes(box.drain()) == ["finished"]
     box.run(total, []).assert_failed("output.day: Field required")

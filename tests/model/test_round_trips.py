@@ -75,9 +75,8 @@ def test_values_arrive_as_they_were_sent(router, box, kind, value):
     take.enqueue(value)
     router.enqueue("take", {"value": value})
     box.drain()
-    assert seen == [value, value] and repr(seen[0]).replace(
-        "TzInfo(0)", "datetime.timezone.utc"
-    ) == repr(value)
+    assert seen == [value, value]
+    assert repr(seen[0]).replace("TzInfo(0)", "datetime.timezone.utc") == repr(value)
 
 
 @settings(suppress_health_check=[HealthCheck.too_slow], max_examples=50)

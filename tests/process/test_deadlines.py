@@ -83,9 +83,8 @@ def test_the_timer_signal_is_given_back(router, box):
     router.job("Slow", timeout=0.01)(sleeps)
     before = signal.getsignal(signal.SIGALRM)
     failures(router, record("Slow"))
-    assert (
-        signal.getsignal(signal.SIGALRM) == before and signal.getitimer(signal.ITIMER_REAL)[0] == 0
-    )
+    assert signal.getsignal(signal.SIGALRM) == before
+    assert signal.getitimer(signal.ITIMER_REAL)[0] == 0
 
 
 def test_lambdas_time_caps_a_timeout_and_jobs_behind_it_spend_no_attempt(router, box):
@@ -104,7 +103,8 @@ def test_a_job_cut_short_by_its_neighbours_spends_no_attempt(router, box):
     router.job("Greedy")(lambda ctx: time.sleep(ctx.remaining / 2)).enqueue()
     router.job("Slow", retry=Retry(attempts=1))(sleeps).enqueue()
     poll(router, seconds=1)
-    assert (box.results[1].outcome, box.dead()) == ("deferred", [])
+    assert box.results[1].outcome == "deferred"
+    assert box.dead() == []
     poll(router, seconds=0.2)
     assert [letter.attempts for letter in box.dead()] == [1]
 
@@ -186,10 +186,13 @@ def test_the_batch_is_settled_and_the_process_ends(project, job, concurrency):
         """,
         code=1,
     ).stdout
-    assert "ending the process" in said and '"outcome":"retrying"' in said
+    assert "ending the process" in said
+    assert '"outcome":"retrying"' in said
     left = project.script(f"{consume}\n        print(list(backend.depth(source)))").stdout
     waiting, hidden, _ = json.loads(left)
-    assert (len(project.notes()) + waiting, hidden) == (2, 1) and project.notes()
+    assert len(project.notes()) + waiting == 2
+    assert hidden == 1
+    assert project.notes()
 
 
 def test_async_timeouts_keep_working_one_after_another():

@@ -12,7 +12,8 @@ def test_batches_are_packed_by_count_and_by_bytes(router, cloud):
     job.enqueue_many({"to": "a"} for _ in range(25))
     job.enqueue_many({"to": "a" * 400_000} for _ in range(3))
     sizes = [len(call["Entries"]) for call in cloud.made("SendMessageBatch")]
-    assert (sorted(sizes[:3]), sorted(sizes[3:])) == ([5, 10, 10], [1, 2])
+    assert sorted(sizes[:3]) == [5, 10, 10]
+    assert sorted(sizes[3:]) == [1, 2]
 
 
 def test_enqueue_many_sends_while_it_reads(router, box):
@@ -56,7 +57,8 @@ def test_the_error_accounts_for_every_job(router, cloud):
     jobs = [job.options(group=to[0], key=to).prepare(to) for to in ("a0", "a1", "b0", "a2")]
     with pytest.raises(EnqueueError, match="2 jobs were accepted and 3 were not") as raised:
         router.enqueue_many([*jobs, "not a job"])
-    assert [handle.id for handle in raised.value.accepted] == sorted(accepted) == ["a0", "b0"]
+    assert [handle.id for handle in raised.value.accepted] == ["a0", "b0"]
+    assert sorted(accepted) == ["a0", "b0"]
     failed = [(each.position, each.job) for each in raised.value.failed]
     assert failed == [(1, jobs[1]), (3, jobs[3]), (4, None)]
 
@@ -65,7 +67,8 @@ def test_an_outage_or_a_broken_input_is_accounted_for(router, cloud):
     job = router.job(greet)
     with pytest.raises(EnqueueError, match="input then raised ZeroDivisionError") as raised:
         job.enqueue_many({"to": str(1 / n)} for n in (2, 1, 0))
-    assert len(raised.value.accepted) == len(cloud.read("JOBLANE_QUEUE_DEFAULT")) == 2
+    assert len(raised.value.accepted) == 2
+    assert len(cloud.read("JOBLANE_QUEUE_DEFAULT")) == 2
     cloud.fail("SendMessageBatch", "InternalError")
     with pytest.raises(EnqueueError) as raised:
         job.enqueue_many([{"to": "a"}] * 3000)

@@ -40,7 +40,8 @@ def test_by_name_and_async_forms(router, box):
     assert [(each.id, each.data["to"]) for each in box.enqueued()] == [
         (handle.id, str(n)) for n, handle in enumerate(handles, 1)
     ]
-    assert (handles[0].id, box.enqueued()[0].headers) == ("k", {"a": 1})
+    assert handles[0].id == "k"
+    assert box.enqueued()[0].headers == {"a": 1}
     with pytest.raises(UnknownJobError):
         router.enqueue("great")
 

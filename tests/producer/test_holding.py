@@ -17,9 +17,8 @@ def test_a_hold_sends_only_when_its_outermost_block_ends_well(router, box, divid
         with router.hold():
             divide.enqueue(a=3)
         assert box.enqueued() == []
-    assert [each.data["a"] for each in box.enqueued()] == [1, 3] and box.enqueued()[
-        0
-    ].id == handle.id
+    assert [each.data["a"] for each in box.enqueued()] == [1, 3]
+    assert box.enqueued()[0].id == handle.id
 
 
 def test_an_async_hold_and_a_task_that_outlives_it(router, box, divide):
@@ -68,4 +67,5 @@ def test_the_holds_of_two_routers_each_drop_their_jobs(router, box):
             for job in jobs:
                 job.enqueue()
             raise KeyError
-        assert box.enqueued() + second.enqueued() == []
+        assert box.enqueued() == []
+        assert second.enqueued() == []

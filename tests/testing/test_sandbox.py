@@ -30,7 +30,8 @@ def test_run_gives_the_outcome_of_an_attempt_and_data_passes_through_json(router
     assert box.run("divide", {"a": 1, "b": 0}, attempt=2).outcome == "retrying"
     assert box.run(divide, {"a": 1, "b": 0}, attempt=3).outcome == "dead"
     [letter] = box.dead(divide)
-    assert (letter.name, letter.data) == ("divide", {"a": 1, "b": 0}) and "ZeroDiv" in letter.error
+    assert (letter.name, letter.data) == ("divide", {"a": 1, "b": 0})
+    assert "ZeroDiv" in letter.error
     with pytest.raises(InvalidDataError, match="pair: cannot travel"):
         box.run(router.job("Echo")(lambda pair: pair), {"pair": (1, 2)})
 

@@ -117,7 +117,8 @@ def test_sources_start_in_order_and_a_failure_stops_those_started(router):
     failing = worker(router, *(Recorded(name, calls, name == "c") for name in "abcd"))
     with pytest.raises(OSError, match="c"):
         failing.start()
-    assert calls == ["start a", "start b", "start c", "stop b", "stop a"] and not failing.healthy
+    assert calls == ["start a", "start b", "start c", "stop b", "stop a"]
+    assert not failing.healthy
 
 
 @pytest.mark.parametrize("cause", ["source", "worker", "shutdown_on"])
@@ -132,7 +133,8 @@ def test_a_failure_stops_the_worker_with_code_one(router, cause):
         "shutdown_on": lambda: source.handle("Fatal"),
     }
     threading.Thread(target=lambda: eventually(lambda: calls) and act[cause]()).start()
-    assert failing.run() == 1 and calls == ["start a", "stop a"]
+    assert failing.run() == 1
+    assert calls == ["start a", "stop a"]
 
 
 def test_stopping_waits_for_running_jobs_and_gives_back_the_rest(router, local):
@@ -146,7 +148,8 @@ def test_stopping_waits_for_running_jobs_and_gives_back_the_rest(router, local):
         threading.Thread(
             target=lambda: eventually(lambda: depth(router).waiting == 4) and release.set()
         ).start()
-    assert isinstance(unstarted.exception(), WorkerStoppingError) and depth(router) == (4, 0, 0)
+    assert isinstance(unstarted.exception(), WorkerStoppingError)
+    assert depth(router) == (4, 0, 0)
     with worker(router, SqsSource()):
         eventually(lambda: depth(router) == (0, 0, 0))
     assert depth(router, dead=True) == (0, 0, 0)
@@ -185,7 +188,8 @@ def test_queued_jobs_are_retried_dead_lettered_and_kept_in_fifo_order(router, lo
 
     @router.job(queue="orders", retry=Retry(attempts=2, backoff=0))
     def step(ctx: Context, group: int, n: int):
-        assert n != 7 and (n % 5 or ctx.attempt == 2)
+        assert n != 7
+        assert n % 5 or ctx.attempt == 2
         done.append((group, n))
 
     router.enqueue_many(
@@ -224,7 +228,8 @@ def test_a_wide_pool_of_slow_jobs_is_filled_by_overlapping_receives(router, clou
         eventually(lambda: busy.running == 35 or together.broken)
         held = depth(router).in_flight
         release.set()
-    assert not together.broken and held == 35
+    assert not together.broken
+    assert held == 35
 
 
 def test_an_intake_rate_takes_small_batches(router, cloud):
@@ -232,7 +237,8 @@ def test_an_intake_rate_takes_small_batches(router, cloud):
     router.job("Job")(lambda: done.append(1)).enqueue_many([{}] * 30)
     with worker(router, SqsSource(rate=0.01, poll_wait=0)):
         eventually(lambda: cloud.made("DeleteMessageBatch"))
-    assert len(done) == len(cloud.made("ReceiveMessage")) == 1
+    assert len(done) == 1
+    assert len(cloud.made("ReceiveMessage")) == 1
 
 
 def test_throttling_is_ridden_out_and_deletes_are_batched(router, cloud):
@@ -244,7 +250,8 @@ def test_throttling_is_ridden_out_and_deletes_are_batched(router, cloud):
             eventually(lambda call=call: len(cloud.made(call)) > 1)
             del cloud.answers[call]
         eventually(lambda: depth(router) == (0, 0, 0))
-        assert patient.healthy and len(cloud.made("DeleteMessageBatch")) < 20
+        assert patient.healthy
+        assert len(cloud.made("DeleteMessageBatch")) < 20
 
 
 def test_deletes_and_backoffs_do_not_wait_for_a_slow_neighbour(router, local):
@@ -338,7 +345,8 @@ def test_a_fifo_delete_waits_for_the_earlier_ones_of_its_group(router, cloud, tr
         time.sleep(0.2)
         in_flight = depth(router, "orders").in_flight
         mended.set()
-    assert in_flight == 3 and depth(router, "orders") == (0, 0, 0)
+    assert in_flight == 3
+    assert depth(router, "orders") == (0, 0, 0)
 
 
 def test_deletes_that_are_throttled_one_by_one_are_tried_again_together(router, cloud):
@@ -398,10 +406,12 @@ def test_both_health_checks_go_bad_while_the_worker_is_stuck(tmp_path):
             return error.code
 
     with worker(router, source, health=health):
-        assert status() == 200 and health.file.exists()
+        assert status() == 200
+        assert health.file.exists()
         stuck, fine = source.add("Stuck"), source.add("Fine")
         eventually(lambda: status() == 503 and not health.file.exists())
-        assert not (stuck.done() or fine.done())
+        assert not stuck.done()
+        assert not fine.done()
         release.set()
         assert isinstance(stuck.exception(10), JobTimeoutError)
         assert fine.result(10) == "fine"
