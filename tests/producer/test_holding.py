@@ -8,29 +8,32 @@ from joblane import JoblaneError, Router
 from joblane.testing import Sandbox
 
 
-def test_a_hold_sends_only_when_its_outermost_block_ends_well(router, box, divide):
+def test_a_hold_sends_only_when_its_outermost_block_ends_well(router, box):
+    job = router.job("Job")(lambda a: None)
     with router.hold():
-        handle = divide.enqueue(a=1)
+        handle = job.enqueue(a=1)
         with pytest.raises(KeyError), router.hold():
-            divide.enqueue_many([{"a": 2}])
+            job.enqueue_many([{"a": 2}])
             raise KeyError
         with router.hold():
-            divide.enqueue(a=3)
+            job.enqueue(a=3)
         assert box.enqueued() == []
     assert [each.data["a"] for each in box.enqueued()] == [1, 3]
     assert box.enqueued()[0].id == handle.id
 
 
-def test_an_async_hold_and_a_task_that_outlives_it(router, box, divide):
+def test_an_async_hold_and_a_task_that_outlives_it(router, box):
+    job = router.job("Job")(lambda a: None)
+
     async def main():
         async with router.hold():
-            await divide.aenqueue(a=1)
+            await job.aenqueue(a=1)
             assert box.enqueued() == []
             ended = asyncio.Event()
 
             async def late():
                 await ended.wait()
-                await divide.aenqueue(a=2)
+                await job.aenqueue(a=2)
 
             task = asyncio.create_task(late())
         ended.set()
