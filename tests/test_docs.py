@@ -69,7 +69,7 @@ def test_links_lead_somewhere(page):
 def test_the_reference_has_every_public_name_and_command():
     reference = (ROOT / "docs/reference.md").read_text()
     names = [*joblane.__all__, *(f"joblane {name}" for name in commands.commands)]
-    assert [name for name in names if f"`{name}" not in reference] == []
+    assert [name for name in names if not re.search(rf"`{name}(?![\w-])", reference)] == []
 
 
 def test_the_tests_that_close_the_traps_exist():

@@ -2,15 +2,19 @@
 
 import json
 import sqlite3
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
 
 import boto3
+import yaml
 
 from joblane import Queue
 from joblane.admin.letter import Letter
 from joblane.core.ports import Address
+from joblane.deploy.project import Project
+from joblane.deploy.synth import synthesise
 
 from formats.app import FROZEN_AT, attach, build
 from support.emulators import ROOT
@@ -88,6 +92,8 @@ def test_table_items(router, cloud):
     assert ran == [2]
 
 
-def test_logical_ids():
-    template = (ROOT / "template.yaml").read_text()
-    assert [name for name in sample("logical-ids.json") if f"\n  {name}:\n" not in template] == []
+def test_logical_ids(monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])  # loading a project adds its folders
+    generated = {file.path.name: file.text for file in synthesise(Project(start=ROOT)).files}
+    resources = yaml.safe_load(generated["template.yaml"])["Resources"]
+    assert [name for name in sample("logical-ids.json") if name not in resources] == []
