@@ -28,7 +28,7 @@ def body(contender, job, data):
     )
 
 
-def record(id, body, group=None):
+def record(id, body, group=None, receives=1):
     queue = "ordered.fifo" if group else "default"
     now = str(int(time.time() * 1000))
     return {
@@ -36,7 +36,7 @@ def record(id, body, group=None):
         "receiptHandle": f"receipt-{id}",
         "body": body,
         "attributes": {
-            "ApproximateReceiveCount": "1",
+            "ApproximateReceiveCount": str(receives),
             "SentTimestamp": now,
             "SenderId": "123456789012",
             "ApproximateFirstReceiveTimestamp": now,

@@ -34,7 +34,9 @@ def probe(name, *arguments, stdin="", artefact=None, endpoint=None, python=PYTHO
     """Return a probe's result and its logs. In an artefact, it sees no other packages."""
     # Unbuffered, as on Lambda. Root could write to a read-only folder, but not under -B.
     flags = ["-u", "-P", *(["-S", "-B"] if artefact else [])]
-    path = os.pathsep.join(map(str, [artefact] if artefact else [ROOT / "src", ROOT]))
+    # The caller's own path comes first, so that it can name another source tree to measure.
+    folders = [artefact] if artefact else [os.environ.get("PYTHONPATH"), ROOT / "src", ROOT]
+    path = os.pathsep.join(str(folder) for folder in folders if folder)
     env = {
         key: value
         for key, value in environment(endpoint).items()

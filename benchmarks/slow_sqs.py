@@ -1,7 +1,7 @@
 """An SQS stand-in that only says yes, a round trip late. A GET returns how many messages came.
 
 It gives each message out once. An emulator would spend more processor time on a message than
-the producers and workers do.
+the producers and workers do. As DynamoDB, it accepts every write and finds nothing.
 """
 
 import asyncio
@@ -13,6 +13,16 @@ import sys
 from tests.support.emulators import ROOT, environment, free_port, serving
 
 ROUND_TRIP = 0.010
+EMPTY_TABLE = {
+    "putitem": {},
+    "getitem": {},
+    "deleteitem": {},
+    "updateitem": {"Attributes": {}},
+    "query": {"Items": []},
+    "batchgetitem": {"Responses": {}, "UnprocessedKeys": {}},
+    "batchwriteitem": {"UnprocessedItems": {}},
+    "transactwriteitems": {},
+}
 
 
 @contextlib.contextmanager
@@ -52,8 +62,8 @@ async def _serve(port, round_trip):
                 return {"Messages": [waiting.pop() for _ in range(count)]}
             case "amazonsqs.changemessagevisibilitybatch" | "amazonsqs.deletemessagebatch":
                 return {"Successful": json.loads(request)["Entries"]}
-            case "dynamodb_20120810.putitem":  # Joblane writes down a failure.
-                return {}
+            case str() if operation.startswith("dynamodb"):
+                return EMPTY_TABLE[operation.partition(".")[2]]
             case None:
                 return len(bodies)
         raise NotImplementedError(operation)

@@ -1,9 +1,17 @@
-"""One job of each kind that the `cost` benchmark counts."""
+"""One job of each kind that the `cost` and `trips` benchmarks measure."""
+
+import os
 
 from benchmarks.apps import work
 from joblane import Context, Limit, Permanent, Queue, Retry, Router, Schedule, Snooze
 
-router = Router(queues=[Queue("default"), Queue("ordered", fifo=True)])
+CONCURRENCY = int(os.environ.get("CONCURRENCY_OF_QUEUES", 1))
+router = Router(
+    queues=[
+        Queue("default", concurrency=CONCURRENCY),
+        Queue("ordered", fifo=True, concurrency=CONCURRENCY),
+    ]
+)
 
 
 def greet(count: int = 0) -> dict[str, int]:
@@ -14,6 +22,7 @@ def greet(count: int = 0) -> dict[str, int]:
 plain = router.job("plain")(greet)
 ordered = router.job("ordered", queue="ordered")(greet)
 once = router.job("once", once=True)(greet)
+ordered_once = router.job("ordered_once", queue="ordered", once=True)(greet)
 tick = router.job("tick", schedule=Schedule(every=300))(greet)
 limited = router.job("limited", limit=Limit(concurrent=10))(greet)
 rated = router.job("rated", limit=Limit(rate=100))(greet)
@@ -31,6 +40,11 @@ def flaky(ctx: Context, count: int) -> None:
 def doomed(count: int) -> None:
     greet(count)
     raise Permanent("address is blocked")
+
+
+@router.job
+def callback(done: int, dead: int) -> None:
+    pass
 
 
 @router.job
