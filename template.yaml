@@ -1,5 +1,5 @@
 # Written by `joblane synth`. Change the router or infra/*.yaml, not this file.
-# Checksum: d88e5230f7c1fcb1
+# Checksum: f72373de92a569ff
 AWSTemplateFormatVersion: '2010-09-09'
 Transform:
   - AWS::Serverless-2016-10-31
@@ -466,10 +466,6 @@ Resources:
                 iam:PassedToService: scheduler.amazonaws.com
           - Effect: Allow
             Action:
-              - cloudformation:DescribeStacks
-            Resource: {Ref: 'AWS::StackId'}
-          - Effect: Allow
-            Action:
               - dynamodb:GetItem
               - dynamodb:PutItem
               - dynamodb:Query
@@ -477,9 +473,13 @@ Resources:
             Condition:
               ForAllValues:StringLike:
                 dynamodb:LeadingKeys:
-                  - track#*
                   - channel#*
                   - group#*
+                  - track#*
+          - Effect: Allow
+            Action:
+              - cloudformation:DescribeStacks
+            Resource: {Ref: 'AWS::StackId'}
   HandOffPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -970,9 +970,9 @@ Outputs:
     Value: {Ref: OrdersFunction}
   ProducerPolicy:
     Value: {Ref: ProducerPolicy}
-  WorkerPolicy:
-    Value: {Ref: WorkerPolicy}
   HandOffPolicy:
     Value: {Ref: HandOffPolicy}
+  WorkerPolicy:
+    Value: {Ref: WorkerPolicy}
   AlarmTopic:
     Value: {Ref: AlarmTopic}

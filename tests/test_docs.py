@@ -54,7 +54,7 @@ def test_commands_and_their_options_exist(page):
     for line in re.findall(r"\bjoblane ([a-z][^&#\n]*)", "".join(blocks(page, "sh"))):
         command, words = commands, shlex.split(line)
         while isinstance(command, click.Group):
-            command = command.commands[words.pop(0)]
+            command = command.get_command(None, words.pop(0))
         known = {name for option in command.params for name in option.opts}
         assert {word for word in words if word.startswith("-")} <= known, line
 
@@ -68,7 +68,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_has_every_public_name_and_command():
     reference = (ROOT / "docs/reference.md").read_text()
-    names = [*joblane.__all__, *(f"joblane {name}" for name in commands.commands)]
+    names = [*joblane.__all__, *(f"joblane {name}" for name in commands.list_commands(None))]
     assert [name for name in names if not re.search(rf"`{name}(?![\w-])", reference)] == []
 
 

@@ -11,12 +11,12 @@ import boto3
 import yaml
 
 from joblane import Queue
-from joblane.admin.letter import Letter
+from joblane.admin.dead import Letter
 from joblane.core.ports import Address
 from joblane.deploy.project import Project
 from joblane.deploy.synth import synthesise
 
-from formats.app import FROZEN_AT, attach, build
+from formats.app import FROZEN_AT, attached, build
 from support.emulators import ROOT
 from support.events import failures, poll, record
 
@@ -35,8 +35,8 @@ def test_messages(router, box):
     assert [(each.id, each.headers) for each in box.enqueued()] == [("next", {"h": 1})]
 
 
-def test_a_dead_letter():
-    letter = Letter.of(Queue("default"), sample("dead-letter.json"))
+def test_a_dead_letter(router):
+    letter = Letter.of(router.system, Queue("default"), sample("dead-letter.json"))
     assert letter.summary() == {
         "id": "dead",
         "job": "Work",
@@ -54,24 +54,27 @@ def test_the_local_database_with_work_of_every_kind_under_way(tmp_path):
     with closing(sqlite3.connect(tmp_path / "db")) as database:
         database.executescript((SAMPLES / "local.sql").read_text())
     router, ran = build()
-    clock = attach(router, str(tmp_path / "db"))
-    assert router.handle("done").result(0) == "ok"
-    assert [each.kind for each in router.channel("c").events(timeout=0)] == ["taken", "finished"]
-    router.enqueue("Work", {"does": "ok"}, key="done")
-    router.complete(sample("token.json"), "answered")
-    clock.sleep(3600)
-    while poll(router)[0] or poll(router, "orders")[0]:
-        pass
-    assert sorted(ran) == [
-        ("Callback", 2, 0),
-        ("Ordered", 1),
-        ("Ordered", 2),
-        ("Work", "flaky", 2, None),
-        ("Work", "ok", 1, None),
-        ("Work", "snooze", 1, "rested"),
-    ]
-    assert router.handle("away").result(0) == "answered"
-    assert router.system.backend.depth(Address(Queue("default"), dead=True)).waiting == 1
+    with attached(router, str(tmp_path / "db")) as clock:
+        assert router.handle("done").result(0) == "ok"
+        assert [each.kind for each in router.channel("c").events(timeout=0)] == [
+            "taken",
+            "finished",
+        ]
+        router.enqueue("Work", {"does": "ok"}, key="done")
+        router.complete(sample("token.json"), "answered")
+        clock.sleep(3600)
+        while poll(router)[0] or poll(router, "orders")[0]:
+            pass
+        assert sorted(ran) == [
+            ("Callback", 2, 0),
+            ("Ordered", 1),
+            ("Ordered", 2),
+            ("Work", "flaky", 2, None),
+            ("Work", "ok", 1, None),
+            ("Work", "snooze", 1, "rested"),
+        ]
+        assert router.handle("away").result(0) == "answered"
+        assert router.system.backend.depth(Address(Queue("default"), dead=True)).waiting == 1
 
 
 def test_table_items(router, cloud):
@@ -83,7 +86,7 @@ def test_table_items(router, cloud):
     assert router.handle("done").result(0) == "ok"
     assert [each.cursor for each in router.channel("c").events(timeout=0)] == ["1", "2"]
     assert router.system.store.increment(("channel#events#c", "#"), time.time() + 60) == 3
-    assert router.system.store.mark(("group#g", "0/00000000"), "1", [0, 1], time.time() + 60) == {
+    assert router.system.store.mark(("group#g", "0/00000000"), {"1": [0, 1]}, time.time() + 60) == {
         "0": [1, 0],
         "1": [0, 1],
     }

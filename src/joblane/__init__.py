@@ -1,7 +1,7 @@
 """Background jobs on AWS Lambda."""
 
 from joblane.context import Context
-from joblane.core.produce import EnqueueError, Prepared
+from joblane.core.ports import Prepared
 from joblane.core.telemetry import Event
 from joblane.errors import (
     BackendError,
@@ -21,13 +21,14 @@ from joblane.errors import (
     UnknownJobError,
     WorkerStoppingError,
 )
+from joblane.features.limits import Limit
 from joblane.job import Job
-from joblane.model.limit import Limit
 from joblane.model.places import Data, Header
 from joblane.model.queue import Queue
 from joblane.model.retry import Retry
 from joblane.model.schedule import Schedule
 from joblane.model.triggers import S3, EventBridge, Sns
+from joblane.producer.bulk import EnqueueError
 from joblane.producer.handle import Handle
 from joblane.router import Router
 

@@ -1,18 +1,34 @@
-"""The object that `@router.job` returns: still callable, and a typed producer."""
+"""The types of `@router.job`, and what it returns: still callable, and a typed producer."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
-from joblane.core.polling import in_thread
-from joblane.core.produce import Prepared, prepare_call, send
+from joblane.context import Context
+from joblane.core import produce
+from joblane.core.ports import Prepared
 from joblane.core.system import System
 from joblane.errors import InvalidDataError
 from joblane.model.spec import JobSpec
+from joblane.process.lazy import in_thread
+from joblane.producer.enqueue import enqueue, enqueue_many
 from joblane.producer.handle import Handle
-from joblane.producer.options import Options
+
+if TYPE_CHECKING:
+    from joblane.producer.options import JobOptions, Options
 
 F = TypeVar("F", bound=Callable[..., Any], covariant=True)
 P = ParamSpec("P")
@@ -51,19 +67,19 @@ class Job(Generic[F, P, R]):
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
         """Validate a call, and return once the queue has accepted it."""
-        return send(self._system(), self._prepare(args, kwargs))
+        return enqueue(self._system(), self._prepare(args, kwargs))
 
     def enqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[Handle[R]]:
         """Enqueue one job for each mapping of arguments, or raise `EnqueueError`."""
-        from joblane.producer.bulk import send_many
-
         self._check_many(calls)
-        return send_many(self._system(), calls, self._prepare_item)
+        return enqueue_many(self._system(), calls, self._prepare_item)
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
+        """Like `enqueue`, for async code."""
         return await in_thread(self.enqueue, *args, **kwargs)
 
     async def aenqueue_many(self, calls: Iterable[Mapping[str, Any]]) -> list[Handle[R]]:
+        """Like `enqueue_many`, for async code."""
         return await in_thread(self.enqueue_many, calls)
 
     def __repr__(self) -> str:
@@ -86,4 +102,54 @@ class Job(Generic[F, P, R]):
         return self._prepare((), call)
 
     def _prepare(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Prepared:
-        return prepare_call(self._system(), self._spec, args, kwargs, self.delivery)
+        system, spec = self._system(), self._spec
+        content = spec.signature.write(args, kwargs, self.delivery.get("headers"))
+        queue = system.registry.queues[spec.queue]
+        return produce.prepare(system, queue, spec.name, content, self.delivery)
+
+
+if TYPE_CHECKING:
+    T = TypeVar("T")
+    Async = Coroutine[Any, Any, T]
+
+    class _Performs(Protocol[P, R]):
+        def perform(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    class _PerformsWithContext(Protocol[P, R]):
+        def perform(self, ctx: Context, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    class JobDecorator(Protocol):
+        """Takes a class or a function, with or without `ctx`, async or not; or options first."""
+
+        @overload
+        def __call__(
+            self, target: type[_PerformsWithContext[P, Async[T]]], /
+        ) -> Job[Callable[..., Any], P, T]: ...
+        @overload
+        def __call__(
+            self, target: type[_PerformsWithContext[P, T]], /
+        ) -> Job[Callable[..., Any], P, T]: ...
+        @overload
+        def __call__(
+            self, target: type[_Performs[P, Async[T]]], /
+        ) -> Job[Callable[..., Any], P, T]: ...
+        @overload
+        def __call__(self, target: type[_Performs[P, T]], /) -> Job[Callable[..., Any], P, T]: ...
+        @overload
+        def __call__(  # type: ignore[overload-overlap]
+            self, target: Callable[Concatenate[Context, P], Async[T]], /
+        ) -> Job[Callable[Concatenate[Context, P], Async[T]], P, T]: ...
+        @overload
+        def __call__(
+            self, target: Callable[Concatenate[Context, P], T], /
+        ) -> Job[Callable[Concatenate[Context, P], T], P, T]: ...
+        @overload
+        def __call__(
+            self, target: Callable[P, Async[T]], /
+        ) -> Job[Callable[P, Async[T]], P, T]: ...
+        @overload
+        def __call__(self, target: Callable[P, T], /) -> Job[Callable[P, T], P, T]: ...
+        @overload
+        def __call__(
+            self, name: str | None = None, **options: Unpack[JobOptions]
+        ) -> JobDecorator: ...

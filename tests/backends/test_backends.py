@@ -122,9 +122,9 @@ def test_an_expired_item_counts_as_absent(backend):
 def test_counters_marks_and_scans(backend):
     store, later = backend.store, time.time() + 60
     assert [store.increment(("n", "#"), later) for _ in range(2)] == [1, 2]
-    store.mark(("p", "3"), "a", [1], later)
-    store.mark(("p", "3"), "b", [2], later)
-    assert store.mark(("p", "3"), "a", [9], later) == {"a": [1], "b": [2]}
+    store.mark(("p", "3"), {"a": [1]}, later)
+    store.mark(("p", "3"), {"b": [2]}, later)
+    assert store.mark(("p", "3"), {"a": [9]}, later) == {"a": [1], "b": [2]}
     store.put(("p", "1"), {"n": 1}, later)
     store.put(("p", "2"), {"n": 2}, time.time() - 5)
     assert store.scan("p", "", 1) == [("1", {"n": 1})]

@@ -104,7 +104,8 @@ def test_stages_are_names(router, stages):
 def test_every_command_that_takes_a_stack_takes_a_config_env():
     from joblane.cli.commands import joblane
 
-    commands = [*joblane.commands.values(), *joblane.commands["dead"].commands.values()]
+    commands = [joblane.get_command(None, name) for name in joblane.list_commands(None)]
+    commands += joblane.get_command(None, "dead").commands.values()
     taking = [{flag for each in command.params for flag in each.opts} for command in commands]
     assert {("--stack" in flags) == ("--config-env" in flags) for flags in taking} == {True}
 

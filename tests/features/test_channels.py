@@ -54,8 +54,11 @@ def test_a_reader_misses_nothing_while_many_write(router, monkeypatch, tmp_path)
 def test_a_slow_writer_is_not_passed_over(router, cloud):
     stalled, release = threading.Event(), threading.Event()
 
-    def stall_once(_):
-        if not stalled.is_set():
+    def stall_once(put):
+        first_event = (
+            put["Item"]["pk"]["S"] == "channel#events#c" and int(put["Item"]["sk"]["S"]) == 1
+        )
+        if first_event and not stalled.is_set():
             stalled.set()
             release.wait(20)
 
@@ -66,7 +69,8 @@ def test_a_slow_writer_is_not_passed_over(router, cloud):
     writer.start()
     stalled.wait(20)
     job.options(channel=channel).enqueue()
-    poll(router)
+    with router.using():  # As another process, which does not share this one's writer.
+        poll(router)
     *_, last = early = list(channel.events(timeout=0))
     release.set()
     writer.join()

@@ -1,5 +1,7 @@
 """The application whose state the samples hold."""
 
+import contextlib
+
 from joblane import Context, Permanent, Queue, Router, Snooze
 from joblane.backends.sqlite import SqliteBackend
 from joblane.testing import FakeClock
@@ -26,8 +28,9 @@ def build():
     return router, ran
 
 
-def attach(router, path):
+@contextlib.contextmanager
+def attached(router, path):
     clock = FakeClock(FROZEN_AT)
     backend = SqliteBackend(path, clock)
-    router.system.clock, router.system.connect = clock, lambda: backend
-    return clock
+    with router.using(clock=clock, connect=lambda: backend):
+        yield clock

@@ -40,7 +40,7 @@ from joblane import (
     Router,
     Snooze,
 )
-from joblane.admin.letter import Letter
+from joblane.admin.dead import Letter
 from joblane.testing import Sandbox
 
 from support.events import record
@@ -292,8 +292,9 @@ def test_a_json_number_reaches_a_decimal_with_all_its_digits_after_a_snooze_too(
 
 def test_a_redrive_keeps_the_digits_of_a_number():
     body = f'{{"job": "Pay", "runs": 3, "data": {{"total": {DIGITS}}}}}'
-    letter = Letter.of(Queue("default"), record("", body=body))
-    assert DIGITS in letter.revived(Queue("default"), "sweep", "seed").outgoing.body
+    system = Router().system
+    letter = Letter.of(system, Queue("default"), record("", body=body))
+    assert DIGITS in letter.revived(system, Queue("default"), "sweep", "seed").outgoing.body
 
 
 def test_an_output_with_no_annotation_travels_by_its_successors(router, box):

@@ -8,17 +8,14 @@ from collections.abc import Collection, Iterator
 from functools import cache, cached_property, partial
 from typing import Any
 
-from joblane.admin.dead import DeadLetters
+from joblane.admin.dead import DeadLetters, Selection, fields_in
 from joblane.admin.finding import Finding, Report
-from joblane.admin.letter import Selection
 from joblane.admin.stack import LiveStack
 from joblane.backends.aws import AwsBackend
 from joblane.backends.aws.settings import output_name
 from joblane.core.ports import Address
 from joblane.core.system import System
-from joblane.errors import JoblaneError
 from joblane.features import groups
-from joblane.model.message import decode
 from joblane.model.queue import Queue
 
 
@@ -120,9 +117,7 @@ class Changes:
 
     def _needs(self, body: str, otherwise: str = "") -> set[str]:
         """Return the jobs that a message needs: its own, and those that follow it or its group."""
-        try:
-            message = decode(body)
-        except JoblaneError:
+        if not (message := fields_in(self._system, body)):
             return {otherwise} if otherwise[:1].isalnum() else set()
         links: list[Any] = [message]
         if member := message.get("member"):

@@ -9,6 +9,7 @@ from joblane.admin.deployment import Consumer, Deployment
 from joblane.admin.finding import Report
 from joblane.deploy import bundle
 from joblane.deploy.draft import is_true
+from joblane.features import FEATURES
 from joblane.model.queue import Queue
 from joblane.model.spec import JobSpec
 
@@ -95,7 +96,8 @@ class FunctionCheck:
 
     def _check_variables(self, consumer: Consumer) -> None:
         queue = self._queue
-        needs_table = any(s.once or s.limit or s.track or s.timetables for s in self._jobs)
+        needs_table = sorted({each for spec in self._jobs for each in FEATURES.needing_table(spec)})
+        lacking = f", and jobs with {', '.join(needs_table)} lack their records" * bool(needs_table)
         wanted = {
             queue.variable(): ("jobs cannot enqueue to this queue", "its URL", True),
             queue.variable(dead=True): (
@@ -104,10 +106,9 @@ class FunctionCheck:
                 True,
             ),
             "JOBLANE_TABLE": (
-                "receives count as attempts, and once=, limit=, track= and ticks lack their "
-                "records",
+                f"receives count as attempts{lacking}",
                 "a table with the string keys pk and sk",
-                needs_table,
+                bool(needs_table),
             ),
         }
         for name, (harm, value, serious) in wanted.items():

@@ -11,7 +11,8 @@ from joblane.admin.deployment import Deployment, Sender
 from joblane.admin.finding import Report
 from joblane.deploy.schedules import tick_body
 from joblane.errors import JoblaneError
-from joblane.model.message import decode, encode
+from joblane.features import FEATURES
+from joblane.model.message import encode
 from joblane.model.schedule import Schedule, Timetable
 from joblane.model.spec import JobSpec
 
@@ -91,7 +92,7 @@ def _has_data(spec: JobSpec, table: Timetable, sender: Sender) -> bool:
     if not (sender.input and isinstance(sender.input, str)):
         return True
     try:
-        found = decode(sender.input).get("data") or {}
+        found = FEATURES.format.decode(sender.input).get("data") or {}
     except JoblaneError:
         return False
     return found in (table.data, json.loads(encode(spec.tick(table, ""))[0])["data"])

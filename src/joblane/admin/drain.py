@@ -5,18 +5,17 @@ from __future__ import annotations
 import contextlib
 from typing import Any, NamedTuple
 
-from joblane.admin.letter import Letter, with_identity
+from joblane.admin.dead import Letter, fields_in, with_identity
 from joblane.admin.stack import LiveStack, Retained
 from joblane.backends.aws import AwsBackend
 from joblane.backends.aws.clients import MissingError
-from joblane.core import letters
-from joblane.core.ports import Address, Record
-from joblane.core.produce import EnqueueError, Prepared, as_prepared
+from joblane.core.ports import Address, Prepared, Record
+from joblane.core.produce import pack
 from joblane.core.system import System
-from joblane.errors import BackendError, JoblaneError
-from joblane.model.message import decode, digest, new_id
+from joblane.errors import BackendError
+from joblane.model.message import digest, new_id
 from joblane.model.queue import MAX_ENTRIES, Queue
-from joblane.producer.bulk import send_many
+from joblane.producer.bulk import EnqueueError, send_many
 
 _HIDDEN_FOR = 30
 _SCHEDULE_FIELDS = (
@@ -74,7 +73,7 @@ class Drain:
                 stuck.add(group)  # Those behind it must not overtake it.
         failed = set(range(len(going)))
         try:
-            send_many(self._system, [copy for _, copy in going], as_prepared)
+            send_many(self._system, [copy for _, copy in going])
             failed = set()
         except EnqueueError as error:
             failed = {each.position for each in error.failed}
@@ -88,16 +87,14 @@ class Drain:
         return len(sent)
 
     def _copy(self, record: Record, queue: Queue) -> Prepared:
-        copy = Letter.of(queue, record).revived(queue, self._id, record["messageId"])
-        if self._source.holds != "dead letters":
-            # On a FIFO queue, a job that is not due would hold back the rest of its group.
-            waits = queue.fifo and "due" in copy.message
-            own_group = copy.outgoing._replace(group=digest(record["messageId"]))
-            return copy._replace(outgoing=own_group) if waits else copy
-        attributes = with_identity(queue, record)["messageAttributes"]
-        size = len(record["body"].encode()) + letters.size_of(attributes)
-        outgoing = copy.outgoing._replace(body=record["body"], size=size, attributes=attributes)
-        return Prepared(Address(queue, dead=True), copy.message, outgoing)
+        system, seed = self._system, record["messageId"]
+        if self._source.holds == "dead letters":
+            letter = with_identity(system, queue, record)
+            return pack(system, Address(queue, dead=True), letter, dedup=digest("redrive", seed))
+        job = Letter.of(system, queue, record)
+        if queue.fifo and "due" in fields_in(system, job.body):
+            job = job._replace(group=digest(seed))  # Or it would hold back the rest of its group.
+        return job.revived(system, queue, self._id, seed)
 
     def _redirect(self, delay: dict[str, Any]) -> bool:
         if not (queue := self._queue_for(delay["Target"]["Input"])):
@@ -113,7 +110,5 @@ class Drain:
 
     def _queue_for(self, body: str) -> Queue | None:
         registry = self._system.registry
-        try:
-            return registry.queues[registry.find(decode(body)["job"]).queue]
-        except JoblaneError:
-            return self._otherwise
+        spec = registry.names.get(fields_in(self._system, body).get("job", ""))
+        return registry.queues[spec.queue] if spec else self._otherwise

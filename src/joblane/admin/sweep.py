@@ -9,16 +9,15 @@ from __future__ import annotations
 import contextlib
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
-from joblane.admin.letter import with_identity
 from joblane.core import letters
-from joblane.core import produce as producer
-from joblane.core.ports import Address, Outgoing, Record
+from joblane.core.ports import Address, Record
+from joblane.core.produce import pack, send
 from joblane.core.system import System
 from joblane.errors import BackendError
-from joblane.model.message import digest, new_id
+from joblane.model.message import Envelope, digest, new_id
 from joblane.model.queue import MAX_ENTRIES, Queue
 from joblane.process.threads import each
 
@@ -28,16 +27,22 @@ _CLOCK_SKEW = 60
 class Sweep:
     """Yields batches of letters that it has not yielded before. `remove` takes some away.
 
-    A FIFO queue shows only the first ten letters of a group. With `rotate`, letters that stay
-    are sent to the back of their group, which shows the next and, in the end, keeps their order.
+    A FIFO queue shows only the first ten letters of a group. With `rotate`, which copies one,
+    letters that stay are sent to the back of their group. That shows the next and, in the end,
+    keeps their order.
     """
 
     def __init__(
-        self, system: System, queue: Queue, id: str, rotate: bool = False, size: int = MAX_ENTRIES
+        self,
+        system: System,
+        queue: Queue,
+        id: str,
+        rotate: Callable[[Record], Envelope] | None,
+        size: int,
     ) -> None:
         self._system, self._backend = system, system.backend
         self._source = Address(queue, dead=True)
-        self._id, self._rotate, self._size = id, rotate and queue.fifo, size
+        self._id, self._rotate, self._size = id, rotate if queue.fifo else None, size
         self.total = sum(self._backend.depth(self._source))
         self.seen = 0
         #: How many letters could not be reached, once the sweep has ended.
@@ -112,18 +117,17 @@ class Sweep:
         query = "SELECT 1 FROM rotated WHERE content = ?"
         if self._rotate and self._held.execute(query, [_content(record)]).fetchone():
             return False
-        died_again = letters.redrive_note(record)[0] == self._id
+        died_again = letters.redriven_by(letters.own_attributes(record)) == self._id
         return not died_again and _sent(record) < self._began + _CLOCK_SKEW
 
     def _slide(self, records: list[Record], fresh: list[Record]) -> None:
         """Let a FIFO group's next letters through, which those in flight hold back."""
-        for record in fresh if self._rotate else ():
-            if record["messageId"] not in self._removed:
-                copy = with_identity(self._source.queue, record)
-                group = record["attributes"]["MessageGroupId"]
-                message = Outgoing(copy["body"], 0, 0, group, new_id(), copy["messageAttributes"])
-                producer.deliver_one(self._system, self._source, message)
-                self._held.execute("REPLACE INTO rotated VALUES (?)", [_content(copy)])
+        for record in fresh:
+            if self._rotate and record["messageId"] not in self._removed:
+                copy = pack(self._system, self._source, self._rotate(record), dedup=new_id())
+                self._system.drive(send(self._system, copy, new=False))
+                content = _content(record | {"messageAttributes": copy.envelope.attributes})
+                self._held.execute("REPLACE INTO rotated VALUES (?)", [content])
                 self.remove([record])
         if self._removed:
             self._show([r["receiptHandle"] for r in records if r["messageId"] not in self._removed])

@@ -6,6 +6,8 @@ import os
 import subprocess
 from pathlib import Path
 
+from uv import find_uv_bin
+
 from joblane.errors import JoblaneError
 
 # These would change what is installed, or where.
@@ -21,8 +23,6 @@ def uv(
     *arguments: str | Path, cwd: Path, quiet: bool = True, env: dict[str, str] | None = None
 ) -> str:
     """Run uv, and return what it printed, which is nothing of its own if it is `quiet`."""
-    from uv import find_uv_bin
-
     environment = {name: value for name, value in os.environ.items() if name not in _IGNORED}
     done = subprocess.run(
         [find_uv_bin(), *["--quiet"] * quiet, *arguments],

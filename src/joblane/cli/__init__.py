@@ -1,4 +1,4 @@
-"""The command line. Commands import what they need when they run, so `--help` is quick."""
+"""The command line."""
 
 import sys
 from importlib.util import find_spec

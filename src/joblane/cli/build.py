@@ -6,7 +6,12 @@ from pathlib import Path
 
 import click
 
+from joblane.build.artefact import Build
+from joblane.build.runtime import LambdaRuntime
+from joblane.build.tools import BuildError
 from joblane.cli.terminal import clean
+from joblane.deploy.bundle import check_runtime
+from joblane.deploy.project import Project
 
 
 @click.command()
@@ -30,12 +35,6 @@ def build(
     handlers: tuple[str, ...],
 ) -> None:
     """Build a function's code in the empty folder OUTPUT. `sam build` runs this."""
-    from joblane.build.artefact import Build
-    from joblane.build.runtime import LambdaRuntime
-    from joblane.build.tools import BuildError
-    from joblane.deploy.bundle import check_runtime
-    from joblane.deploy.project import Project
-
     check_runtime(runtime)
     try:
         target = LambdaRuntime(runtime, architecture)

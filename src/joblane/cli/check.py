@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from joblane.admin.check_live import check_live
+from joblane.admin.check_template import check_template
+from joblane.backends.aws import AwsBackend
 from joblane.cli import options
 from joblane.cli.target import default_to_samconfig, with_target
 from joblane.cli.terminal import clean, print_json
-
-if TYPE_CHECKING:
-    from joblane.deploy.project import Project
+from joblane.deploy.project import Project
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -36,15 +36,12 @@ def check(
 
     With no template, stack or variable, it checks template.yaml.
     """
-    from joblane.admin.check_live import check_live
-    from joblane.admin.check_template import check_template
-    from joblane.backends.aws import AwsBackend
-
-    system, path, own = project.router.system, template or named, project.root / "template.yaml"
-    if not path and not isinstance(system.connect(), AwsBackend) and own.exists():
+    path, own = template or named, project.root / "template.yaml"
+    if not path and not isinstance(project.router.system.connect(), AwsBackend) and own.exists():
         path = own
     if not path:
         default_to_samconfig(project)
+    system = project.router.system
     if path:
         findings = check_template(project, path)
     elif isinstance(backend := system.backend, AwsBackend):

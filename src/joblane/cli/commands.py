@@ -2,16 +2,36 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 import click
 
-from joblane.cli import build, check, dead, dev, drain, init, jobs, status, synth, worker
 from joblane.cli.terminal import clean
 from joblane.errors import JoblaneError
 
+#: Each subcommand's module, which is imported only when that is needed.
+_MODULES = {
+    **{
+        name: name for name in ("build", "check", "dead", "dev", "drain", "init", "status", "synth")
+    },
+    **dict.fromkeys(("enqueue", "event", "invoke", "jobs"), "jobs"),
+    **dict.fromkeys(("health", "worker"), "worker"),
+}
+
 
 class _Joblane(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_MODULES)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in _MODULES:
+            return None
+        command: click.Command = getattr(
+            importlib.import_module(f"joblane.cli.{_MODULES[name]}"), name
+        )
+        return command
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -24,11 +44,3 @@ class _Joblane(click.Group):
 @click.version_option(package_name="joblane")
 def joblane(app: str | None) -> None:
     """Background jobs on AWS Lambda."""
-
-
-for command in (
-    *(init.init, jobs.jobs, jobs.invoke, jobs.event, jobs.enqueue, dev.dev, synth.synth),
-    *(build.build, status.status, check.check, drain.drain, dead.dead),
-    *(worker.worker, worker.health),
-):
-    joblane.add_command(command)

@@ -13,19 +13,16 @@ from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import click
 
+from joblane.admin.dead import DeadLetters, Letter, Selection, causes, import_letters
 from joblane.cli import options
 from joblane.cli.target import default_to_samconfig, with_target
 from joblane.cli.terminal import PARTIAL, clean, print_json, print_table, progress_bar
+from joblane.deploy.project import Project
 from joblane.errors import JoblaneError
-
-if TYPE_CHECKING:
-    from joblane.admin.dead import DeadLetters
-    from joblane.admin.letter import Letter
-    from joblane.deploy.project import Project
 
 _MAX_CAUSES = 100
 
@@ -59,9 +56,6 @@ def _selecting(command: options.Command) -> options.Command:
     @with_target
     @functools.wraps(command)
     def run(project: Project, queues: tuple[str, ...], rotate: bool, **arguments: Any) -> None:
-        from joblane.admin.dead import DeadLetters
-        from joblane.admin.letter import Selection
-
         selection = Selection(*map(arguments.pop, Selection._fields))
         if arguments.pop("everything", True) is False and not (any(selection) or queues):
             raise click.UsageError("Choose letters by id, --job, --error or --since, or --all.")
@@ -180,8 +174,6 @@ def export(letters: DeadLetters, output: str | None) -> None:
 @with_target
 def import_(project: Project, file: IO[bytes], dry_run: bool, as_json: bool) -> None:
     """Enqueue the jobs in an exported FILE, if every line is valid. The letters stay."""
-    from joblane.admin.dead import import_letters
-
     default_to_samconfig(project)
     count = import_letters(project.router.system, file, dry_run)
     _say(as_json, "Would enqueue" if dry_run else "Enqueued", count, dry_run)
@@ -211,8 +203,6 @@ def _say(as_json: bool, verb: str, count: int, dry_run: bool) -> None:
 
 
 def _print_causes(found: Iterator[Letter]) -> int:
-    from joblane.admin.dead import causes
-
     grouped = causes(found)
     rows = [
         (job, n, f"{first[:19]}Z", f"{last[:19]}Z", error)

@@ -8,16 +8,15 @@ import signal
 import subprocess
 import sys
 import time
-from typing import TYPE_CHECKING
 
 import click
+from watchfiles import PythonFilter, watch
 
+from joblane.backends.sqlite import SqliteBackend
 from joblane.cli import options
 from joblane.core.ports import Address
+from joblane.deploy.project import Project
 from joblane.model.queue import Queue
-
-if TYPE_CHECKING:
-    from joblane.deploy.project import Project
 
 DEFAULT_FILE = ".joblane/local.db"
 
@@ -28,8 +27,6 @@ DEFAULT_FILE = ".joblane/local.db"
 @options.with_project
 def dev(project: Project, until_idle: bool, tracebacks: bool) -> None:
     """Run queues, schedules and retries on this machine, reloading changed code."""
-    from watchfiles import PythonFilter, watch
-
     supervisor = _Supervisor(project, tracebacks)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -55,8 +52,6 @@ def dev(project: Project, until_idle: bool, tracebacks: bool) -> None:
 
 class _Supervisor:
     def __init__(self, project: Project, tracebacks: bool) -> None:
-        from joblane.backends.sqlite import SqliteBackend
-
         path = os.path.abspath(os.environ.get("JOBLANE_LOCAL") or project.root / DEFAULT_FILE)
         self._command = [sys.executable, "-m", "joblane.cli.dev_queue", project.app]
         self._settings = {"anchor": int(time.time()), "tracebacks": tracebacks}

@@ -22,11 +22,14 @@ def main(
     app: str, anchor: int, tracebacks: bool, queue: str | None = None, first: bool = False
 ) -> None:
     handle_signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the supervisor.
-    system = Project(app).router.system
-    system.telemetry = text_telemetry(tracebacks)
-    if queue:
-        _serve(system, Address(system.registry.queue(queue)), anchor)
-        return
+    with Project(app).router.using(telemetry=text_telemetry(tracebacks)) as system:
+        if queue:
+            _serve(system, Address(system.registry.queue(queue)), anchor)
+        else:
+            _scout(system, anchor, first)
+
+
+def _scout(system: System, anchor: int, first: bool) -> None:
     for spec in system.registry.jobs.values():
         for table in spec.timetables:
             spec.tick(table, "")  # Bad data should stop the load, and not each tick.

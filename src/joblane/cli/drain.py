@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
+from joblane.admin.drain import Drain
+from joblane.admin.stack import LiveStack
+from joblane.backends.aws import AwsBackend
 from joblane.cli import options
 from joblane.cli.target import default_to_samconfig, with_target
 from joblane.cli.terminal import PARTIAL, clean, print_json
+from joblane.deploy.project import Project
 from joblane.errors import suggest
-
-if TYPE_CHECKING:
-    from joblane.deploy.project import Project
 
 
 @click.command()
@@ -25,10 +24,6 @@ def drain(project: Project, name: str, to: str | None, as_json: bool) -> None:
 
     `joblane check` lists such queues. Exits 3 if something is left.
     """
-    from joblane.admin.drain import Drain
-    from joblane.admin.stack import LiveStack
-    from joblane.backends.aws import AwsBackend
-
     default_to_samconfig(project)
     system = project.router.system
     if not (isinstance(backend := system.backend, AwsBackend) and backend.settings.stack):

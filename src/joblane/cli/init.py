@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from joblane.cli.terminal import clean
+from joblane.scaffold.start import start
 
 
 @click.command()
@@ -17,7 +18,6 @@ from joblane.cli.terminal import clean
 @click.option("--app", metavar="MODULE:ATTR", help="An existing router, in place of the sample.")
 def init(folder: Path, given: str | None, app: str | None) -> None:
     """Start a project in DIR, or add Joblane to one."""
-    from joblane.scaffold.start import start
 
     def say(text: str) -> None:
         click.echo(clean(text, lines=True))

@@ -7,20 +7,23 @@ import re
 import time
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import click
+from pydantic_core import to_jsonable_python
 
+from joblane.backends.rehearsal import RehearsalBackend
 from joblane.cli import options
+from joblane.cli.follow import Follower
 from joblane.cli.target import with_target
 from joblane.cli.terminal import clean, print_json, print_table, span, text_telemetry
+from joblane.deploy.project import Project
+from joblane.features import FEATURES
 from joblane.model.message import format_time, new_id
 from joblane.model.schedule import Timetable
 from joblane.model.spec import JobSpec
 from joblane.runners.handler import Handler, answer
-
-if TYPE_CHECKING:
-    from joblane.deploy.project import Project
+from joblane.testing.events import sqs_event
 
 Headers = tuple[tuple[str, str], ...]
 
@@ -44,14 +47,11 @@ def jobs(project: Project, as_json: bool) -> None:
 @options.with_project
 def invoke(project: Project, job: str, data: Any, headers: Headers) -> None:
     """Run one job here, once, and print its result. Exits 1 if it fails."""
-    from joblane.backends.rehearsal import RehearsalBackend
-
-    system = project.router.system
-    message = project.router.prepare(job, data, headers=dict(headers)).message
-    backend = system.connect() or RehearsalBackend()
-    system.connect = lambda: backend
-    system.telemetry = text_telemetry(tracebacks=True, stderr=True)
-    run = Handler(system).run_direct(message)
+    fields = project.router.prepare(job, data, headers=dict(headers)).envelope.fields
+    backend = project.router.system.connect() or RehearsalBackend()
+    telemetry = text_telemetry(tracebacks=True, stderr=True)
+    system = options.use(project, connect=lambda: backend, telemetry=telemetry)
+    run = Handler(system).run_direct(fields)
     if not run.acknowledged:
         raise SystemExit(1)
     print_json(answer(run))
@@ -67,8 +67,6 @@ def invoke(project: Project, job: str, data: Any, headers: Headers) -> None:
 @options.with_project
 def event(project: Project, job: str, data: Any, headers: Headers, output: Path | None) -> None:
     """Print a job's SQS event, for `sam local invoke -e`."""
-    from joblane.testing.events import sqs_event
-
     made = sqs_event(project.router.prepare(job, data, headers=dict(headers)))
     if output is None:
         print_json(made)
@@ -104,8 +102,6 @@ def enqueue(
         project.router.system.store  # noqa: B018  Without a table there is nothing to follow.
     handle = project.router.enqueue(job, data, headers=dict(headers), channel=channel, **delivery)
     if channel:
-        from joblane.cli.follow import Follower
-
         raise SystemExit(not Follower(project.router.system, channel, as_json).follow(handle.id))
     if as_json:
         print_json({"job": handle.job, "id": handle.id})
@@ -127,9 +123,7 @@ def _describe(spec: JobSpec) -> dict[str, Any]:
         "output_schema": output,
         "retry": retry,
         "timeout": spec.timeout,
-        "once": spec.once,
-        "track": spec.track,
-        "limit": spec.limit and spec.limit._asdict(),
+        **{name: _as_json(value) for name, value in spec.options.items()},
         "schedules": [
             {
                 "when": str(table),
@@ -140,6 +134,12 @@ def _describe(spec: JobSpec) -> dict[str, Any]:
             for table in spec.timetables
         ],
     }
+
+
+def _as_json(option: Any) -> Any:
+    return to_jsonable_python(
+        option._asdict() if hasattr(option, "_asdict") else option, fallback=repr
+    )
 
 
 def next_run(table: Timetable) -> str | None:
@@ -155,7 +155,7 @@ def _row(spec: JobSpec) -> tuple[str, ...]:
     ]
     policy = [f"{spec.retry.attempts} attempts", f"backoff {span(spec.retry.wait(1))}"]
     policy += [f"timeout {span(spec.timeout)}"] if spec.timeout else []
-    policy += [name for name in ("once", "limit", "track") if getattr(spec, name)]
+    policy += [name for name, value in spec.options.items() if value != FEATURES.options[name]]
     schedules = [
         f"{table}, next {next_run(table) or 'never'}"
         + (f", off except in {' and '.join(table.stages)}" if table.stages else "")

@@ -11,6 +11,8 @@ from typing import Any
 
 import click
 
+from joblane.core.system import System
+from joblane.deploy.project import Project
 from joblane.model import digits
 from joblane.units import DAY, HOUR, MINUTE
 
@@ -26,12 +28,15 @@ def with_project(command: Command) -> Command:
     @click.option("--app", metavar="MODULE:ATTR", help="The router. [default: from pyproject.toml]")
     @functools.wraps(command)
     def run(app: str | None, **arguments: Any) -> Any:
-        from joblane.deploy.project import Project
-
         outer = click.get_current_context().find_root().params.get("app")
         return command(Project(app or outer), **arguments)
 
     return run
+
+
+def use(project: Project, **collaborators: Any) -> System:
+    """Give the router other collaborators until the command ends."""
+    return click.get_current_context().with_resource(project.router.using(**collaborators))
 
 
 def parse_duration(text: object) -> float:

@@ -5,16 +5,15 @@ from __future__ import annotations
 import contextlib
 import json
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from joblane.admin.status import status as read
 from joblane.cli import options
 from joblane.cli.target import default_to_samconfig, with_target
 from joblane.cli.terminal import clean, console, span, table
-
-if TYPE_CHECKING:
-    from joblane.deploy.project import Project
+from joblane.deploy.project import Project
 
 
 @click.command()
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
 @with_target
 def status(project: Project, watch: bool, as_json: bool) -> None:
     """Show what each queue holds, what is wrong, and when each schedule runs."""
-    from joblane.admin.status import status as read
-
     default_to_samconfig(project)
     screen = console()
     with contextlib.suppress(KeyboardInterrupt):

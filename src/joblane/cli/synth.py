@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import difflib
-from typing import TYPE_CHECKING
 
 import click
 
 from joblane.cli import options
 from joblane.cli.terminal import clean
-
-if TYPE_CHECKING:
-    from joblane.deploy.project import Project
+from joblane.deploy.project import Project
+from joblane.deploy.synth import remember_command, synthesise
 
 
 @click.command()
@@ -20,8 +18,6 @@ if TYPE_CHECKING:
 @options.with_project
 def synth(project: Project, check: bool, force: bool) -> None:
     """Write template.yaml from the router and infra/*.yaml."""
-    from joblane.deploy.synth import remember_command, synthesise
-
     files, notes = synthesise(project)
     for note in notes:
         click.echo(clean(note), err=True)

@@ -5,16 +5,16 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from joblane.cli.options import Command, with_project
+from joblane.backends import is_named
+from joblane.backends.aws import AwsBackend
+from joblane.cli.options import Command, use, with_project
 from joblane.cli.terminal import clean
+from joblane.deploy.project import Project
 from joblane.errors import ConfigurationError, suggest
-
-if TYPE_CHECKING:
-    from joblane.deploy.project import Project
 
 _FLAGS = {"stack": "stack_name", "profile": "profile", "region": "region"}
 
@@ -41,8 +41,6 @@ def with_target(command: Command) -> Command:
 
 def default_to_samconfig(project: Project) -> None:
     """Without `--stack` or a variable, commands that operate use what `sam deploy` uses."""
-    from joblane.backends import is_named
-
     flags = click.get_current_context().params
     if flags["config_env"] or (is_named() and not flags["stack"]):
         return
@@ -80,7 +78,5 @@ def _use_samconfig(project: Project, name: str | None) -> str:
 
 
 def _connect(project: Project, stack: str | None, profile: str | None, region: str | None) -> None:
-    from joblane.backends.aws import AwsBackend
-
     backend = AwsBackend(stack, profile, region)
-    project.router.system.connect = lambda: backend
+    use(project, connect=lambda: backend)

@@ -12,6 +12,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import click
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress
+from rich.table import Table
+from rich.text import Text
 
 from joblane.core.telemetry import Telemetry
 
@@ -36,9 +40,6 @@ def print_json(value: Any) -> None:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Any:
-    from rich.table import Table
-    from rich.text import Text
-
     made = Table(box=None, pad_edge=False, header_style="bold")
     for column in columns:
         made.add_column(column, overflow="fold")
@@ -48,8 +49,6 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Any:
 
 
 def console(stderr: bool = False) -> Any:
-    from rich.console import Console
-
     # In a pipe nothing is wrapped, so that grep finds whole values.
     stream = sys.stderr if stderr else sys.stdout
     return Console(stderr=stderr, width=None if stream.isatty() else 4000)
@@ -68,8 +67,6 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     if not sys.stderr.isatty():
         yield lambda done, total: None
         return
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress
-
     columns = label, BarColumn(), MofNCompleteColumn()
     bar = Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False)
     task = bar.add_task(label)

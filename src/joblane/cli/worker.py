@@ -6,15 +6,15 @@ import logging
 import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from joblane.cli import options
 from joblane.cli.terminal import clean, text_telemetry
-
-if TYPE_CHECKING:
-    from joblane.deploy.project import Project
+from joblane.cli.worker_config import WorkerConfig
+from joblane.deploy.project import Project
+from joblane.worker.health import is_fresh
 
 
 @click.command()
@@ -33,16 +33,15 @@ if TYPE_CHECKING:
 @options.with_project
 def worker(project: Project, queues: tuple[str, ...], config: Path | None, **flags: Any) -> None:
     """Run jobs in this process, from the named queues or from all."""
-    from joblane.cli.worker_config import WorkerConfig
-
-    system = project.router.system
-    settings = WorkerConfig(project.router, config, flags)
-    if settings.get("log_format", "text" if sys.stdout.isatty() else "json") == "text":
-        system.telemetry = text_telemetry(tracebacks=True)
-    if name := settings.get("name"):
-        system.telemetry.logger.addFilter(partial(_name_worker, name))
+    settings = WorkerConfig(project.router.registry, config, flags)
+    telemetry = project.router.system.telemetry
+    if (settings.top.log_format or ("text" if sys.stdout.isatty() else "json")) == "text":
+        telemetry = text_telemetry(tracebacks=True)
+    if settings.top.name:
+        telemetry.logger.addFilter(partial(_name_worker, settings.top.name))
+    system = options.use(project, overrides=settings.overrides, telemetry=telemetry)
     system.backend  # noqa: B018  With nowhere to poll, say so in one line.
-    settings.worker(queues).run()
+    settings.worker(project.router, queues).run()
 
 
 def _name_worker(name: str, record: logging.LogRecord) -> bool:
@@ -57,8 +56,6 @@ def _name_worker(name: str, record: logging.LogRecord) -> bool:
 )
 def health(file: Path, max_age: float) -> None:
     """Exit 0 if a worker's heartbeat file is fresh, and otherwise 1."""
-    from joblane.worker.health import is_fresh
-
     if not is_fresh(file, max_age):
         raise click.ClickException(clean(f"No heartbeat in {file} in the last {max_age:g} s."))
     click.echo("healthy")

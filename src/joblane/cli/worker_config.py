@@ -2,88 +2,98 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import copy
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    NonNegativeInt,
+    ValidationError,
+    model_validator,
+)
 
 from joblane.cli.options import parse_duration
 from joblane.deploy import documents
 from joblane.errors import DeclarationError, suggest
 from joblane.model.queue import MAX_ENTRIES
+from joblane.model.registry import Registry
 from joblane.model.spec import JobSpec
 from joblane.router import Router
 from joblane.units import seconds
 from joblane.worker import Health, IntervalSource, Source, SqsSource, Worker
 from joblane.worker.pool import Cap
 
-Settings = dict[str, Any]
+
+def _or_off(read: Callable[[object], object]) -> BeforeValidator:
+    return BeforeValidator(lambda value: None if value is False else read(value))
 
 
-def _whole(value: object) -> int:
-    if not str(value).isdecimal():
-        raise ValueError(f"{value!r} is not a whole number")
-    return int(str(value))
+# Through text, since pydantic would take YAML's `true` for 1.
+_Whole = Annotated[NonNegativeInt, BeforeValidator(str)]
+_Duration = Annotated[float, BeforeValidator(parse_duration)]
 
 
-def _rate(value: object) -> float:
-    if not str(value).replace(".", "", 1).isdecimal():
-        raise ValueError(f"{value!r} is not a number of jobs a second")
-    return float(str(value))
+class _Job(BaseModel, extra="forbid"):
+    timeout: Annotated[float | None, _or_off(parse_duration)] = None
+    backoff: _Duration | None = None
+    rate: Annotated[Annotated[FiniteFloat, Field(ge=0)] | None, _or_off(str)] = None
+    concurrency: _Whole | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            raise ValueError("it must hold keys and values")
+        known = cls.model_fields
+        return {key: value for key, value in given.items() if value is not None or key not in known}
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.model_fields_set}
 
 
-def _one_of(*choices: object) -> Callable[[object], object]:
-    def read(value: object) -> object:
-        for choice in choices:
-            if str(value).lower() == str(choice).lower():
-                return choice
-        raise ValueError(f"{value!r} is not {' or '.join(str(each).lower() for each in choices)}")
-
-    return read
+class _Queue(_Job):
+    batch_size: _Whole | None = None
+    poll_wait: _Duration | None = None
 
 
-def _or_off(read: Callable[[object], object]) -> Callable[[object], object]:
-    return lambda value: None if value is False else read(value)
-
-
-_JOB: dict[str, Callable[[object], object]] = {
-    "timeout": _or_off(parse_duration),
-    "backoff": parse_duration,
-    "rate": _or_off(_rate),
-    "concurrency": _whole,
-}
-_QUEUE = _JOB | {"batch_size": _whole, "poll_wait": parse_duration}
-_TOP = _QUEUE | {
-    "name": str,
-    "log_format": _one_of("text", "json"),
-    "schedules": _one_of(True, False),
-    "shutdown_timeout": parse_duration,
-    "health_file": _or_off(str),
-    "health_port": _or_off(_whole),
-    "health_host": str,
-    "stuck_after": _or_off(parse_duration),
-}
+class _Top(_Queue):
+    name: Annotated[str, BeforeValidator(str)] = ""
+    log_format: Annotated[
+        Literal["text", "json"] | None, BeforeValidator(lambda v: str(v).lower())
+    ] = None
+    schedules: bool = False
+    shutdown_timeout: _Duration = 30
+    health_file: Annotated[str | None, _or_off(str)] = None
+    health_port: Annotated[NonNegativeInt | None, _or_off(str)] = None
+    health_host: Annotated[str, BeforeValidator(str)] = "127.0.0.1"
+    stuck_after: Annotated[float | None, _or_off(parse_duration)] = None
+    queues: dict[str, _Queue | None] = {}
+    jobs: dict[str, _Job | None] = {}
 
 
 class WorkerConfig:
     """A job's override wins, then its queue's, then a flag, a top-level key, and the code."""
 
-    def __init__(self, router: Router, path: Path | None, flags: Mapping[str, Any]) -> None:
-        self._router = router
+    def __init__(self, registry: Registry, path: Path | None, flags: Mapping[str, Any]) -> None:
         self._file = path.name if path else ""
-        registry = router.registry
-        document = self._keys(documents.read(path) if path else {}, [*_TOP, "queues", "jobs"], "")
-        self._queues = self._overrides(
-            document.pop("queues", {}), "queues", registry.queues, _QUEUE
-        )
-        self._jobs = self._overrides(document.pop("jobs", {}), "jobs", registry.jobs, _JOB)
-        given = {name: value for name, value in flags.items() if value is not None}
-        self._top = self._settings(document, _TOP, "") | given
+        try:
+            top = _Top.model_validate(documents.read(path) if path else {})
+        except ValidationError as error:
+            raise self._explained(error) from None
+        self._check_names("queues", top.queues, registry.queues)
+        self._check_names("jobs", top.jobs, registry.jobs)
+        self.top = top.model_copy(update={k: v for k, v in flags.items() if v is not None})
+        #: Each job with its timeout and backoff as they are set here.
+        self.overrides = {name: self._overridden(spec) for name, spec in registry.jobs.items()}
 
-    def get(self, name: str, default: Any = None) -> Any:
-        return self._top.get(name, default)
-
-    def worker(self, queues: Sequence[str]) -> Worker:
-        registry = self._router.registry
+    def worker(self, router: Router, queues: Sequence[str]) -> Worker:
+        registry, top = router.registry, self.top
         sources: list[Source] = []
         caps: dict[str, list[Cap]] = {}
         widest = 1
@@ -92,58 +102,53 @@ class WorkerConfig:
                 "concurrency": queue.concurrency,
                 "batch_size": min(queue.batch_size, MAX_ENTRIES),
             }
-            settings = code | self._top | self._queues.get(queue.name, {})
+            settings = code | self._of_queue(queue.name)
             # A job's override is for that job alone; the others still share the queue's.
             shared = Cap(settings["concurrency"])
             for spec in (spec for spec in registry.jobs.values() if spec.queue == queue.name):
-                own = self._jobs.get(spec.name, {})
+                own = self._of_job(spec)
                 caps[spec.name] = [Cap(own.get("concurrency"), own.get("rate"))]
                 caps[spec.name] += [] if "concurrency" in own else [shared]
                 settings["concurrency"] = max(settings["concurrency"], own.get("concurrency", 0))
-                _override(spec, settings | own)
             widest = max(widest, settings["concurrency"])
             polling = ("batch_size", "poll_wait", "rate", "concurrency")
             sources.append(SqsSource(queue, **{k: settings[k] for k in polling if k in settings}))
-        if self.get("schedules"):
-            sources.append(IntervalSource(self._router))
+        if top.schedules:
+            sources.append(IntervalSource(router))
         health = Health(
-            self.get("health_file"),
-            port=self.get("health_port"),
-            host=self.get("health_host", "127.0.0.1"),
-            stuck_after=self.get("stuck_after"),
+            top.health_file, port=top.health_port, host=top.health_host, stuck_after=top.stuck_after
         )
-        worker = Worker(self._router, sources, widest, health, self.get("shutdown_timeout", 30))
-        worker.pool.caps = caps
-        return worker
+        return Worker(router, sources, widest, health, top.shutdown_timeout, caps=caps)
 
-    def _overrides(
-        self, section: object, title: str, names: Iterable[str], readers: Mapping[str, Any]
-    ) -> dict[str, Settings]:
-        return {
-            name: self._settings(settings, readers, f"{title}.{name}.")
-            for name, settings in self._keys(section, names, f"{title}.").items()
-        }
+    def _of_queue(self, name: str) -> dict[str, Any]:
+        return self.top.given | (self.top.queues.get(name) or _Queue()).given
 
-    def _settings(self, section: object, readers: Mapping[str, Any], where: str) -> Settings:
-        settings = self._keys(section, readers, where)
-        for key, value in settings.items():
-            try:
-                settings[key] = readers[key](value)
-            except ValueError as error:
-                raise DeclarationError(f"{self._file}: {where}{key}: {error}.") from None
-        return settings
+    def _of_job(self, spec: JobSpec) -> dict[str, Any]:
+        return (self.top.jobs.get(spec.name) or _Job()).given
 
-    def _keys(self, section: object, known: Iterable[str], where: str) -> Settings:
-        if not isinstance(section, dict):
-            raise DeclarationError(f"{self._file}: {where.rstrip('.')} must hold keys and values.")
-        for key in section.keys() - set(known):
-            raise DeclarationError(f"{self._file}: unknown key {where}{key}. {suggest(key, known)}")
-        return {key: value for key, value in section.items() if value is not None}
+    def _overridden(self, spec: JobSpec) -> JobSpec:
+        settings, spec = self._of_queue(spec.queue) | self._of_job(spec), copy.copy(spec)
+        if "timeout" in settings:
+            spec.timeout = settings["timeout"] or None
+        if "backoff" in settings:
+            longest = max(settings["backoff"], seconds(spec.retry.max_backoff or 0, "max_backoff"))
+            spec.retry = spec.retry._replace(backoff=settings["backoff"], max_backoff=longest)
+        return spec
 
+    def _check_names(self, section: str, given: Collection[str], known: Collection[str]) -> None:
+        for name in set(given).difference(known):
+            raise self._unknown(f"{section}.{name}", name, known)
 
-def _override(spec: JobSpec, settings: Settings) -> None:
-    if "timeout" in settings:
-        spec.timeout = settings["timeout"] or None
-    if "backoff" in settings:
-        longest = max(settings["backoff"], seconds(spec.retry.max_backoff or 0, "max_backoff"))
-        spec.retry = spec.retry._replace(backoff=settings["backoff"], max_backoff=longest)
+    def _explained(self, error: ValidationError) -> DeclarationError:
+        first = error.errors()[0]
+        place = [str(step) for step in first["loc"]]
+        if first["type"] in ("extra_forbidden", "invalid_key"):
+            model = _Top if len(place) == 1 else _Queue if place[0] == "queues" else _Job
+            return self._unknown(".".join(place), place[-1], model.model_fields)
+        if first["type"] == "dict_type":
+            return DeclarationError(f"{self._file}: {'.'.join(place)} must hold keys and values.")
+        why = first["msg"].removeprefix("Value error, ")
+        return DeclarationError(f"{self._file}: {'.'.join(place)}: {why}.")
+
+    def _unknown(self, place: str, key: str, known: Collection[str]) -> DeclarationError:
+        return DeclarationError(f"{self._file}: unknown key {place}. {suggest(key, known)}")

@@ -1,1 +1,1 @@
-"""A job's life, from enqueue to settlement. `lifecycle` is the place to start."""
+"""A job's life, and the seam that features plug into. Nothing here names a feature."""

@@ -1,135 +1,145 @@
 """Counting runs, not deliveries.
 
-A first delivery touches no store. A failure is written down, and a redelivery is written down
+A first delivery touches no table. A failure is written down, and a redelivery is written down
 before it runs, so that crashes count and throttles do not. The history belongs to the SQS
 message, so a redriven job starts afresh.
 """
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Sequence
 from typing import Any
 
+from joblane.core.delivery import Delivery
 from joblane.core.failure import Failure, RecordedError
-from joblane.core.outcome import Outcome, deferred
-from joblane.core.ports import Key
-from joblane.core.run import Run
+from joblane.core.outcome import Dead, Outcome, decide, replay
+from joblane.core.ports import Key, Value
+from joblane.core.system import System
 from joblane.errors import CrashError
+from joblane.model.message import Fields
 from joblane.model.queue import RETENTION
 from joblane.model.retry import DEFAULT_RETRY
 
-
-def recall(run: Run) -> None:
-    """Read a redelivery's history. It stays None without a table."""
-    if run.receives > 1 and run.history is None and (store := run.system.optional_store):
-        item = store.get(_key(run))
-        run.history = item.value if item else {}
+_COUNTS = {"runs", "allowed", "state", "misses", "since", "due", "running", "crashes", "again"}
 
 
-def recall_all(redelivered: Sequence[Run]) -> None:
-    from joblane.process.threads import each
+class Attempts:
+    """What one run knows of its message's earlier deliveries, and leaves for the next."""
 
-    def quietly(run: Run) -> None:
-        with contextlib.suppress(Exception):  # `count` asks again, and then it is reported.
-            recall(run)
+    allowed: int
+    #: What the table said, once it has been asked. It stays None without a table.
+    history: Value | None = None
+    #: Whether the table has been told that this run began.
+    claimed = False
+    #: What features want the next delivery to know.
+    notes: Fields = {}
 
-    if redelivered:
-        each(quietly, redelivered, redelivered[0].system.width)
+    def __init__(self, system: System, delivery: Delivery) -> None:
+        self._system = system
+        self._delivery = delivery
+        spec, fields = delivery.spec, delivery.envelope.fields
+        self.retry = spec.retry if spec and not delivery.problem else DEFAULT_RETRY
+        #: Whether `number` takes earlier deliveries into account.
+        self.counted = delivery.receives == 1
+        self._count(fields if delivery.source else {"state": fields.get("state")})
 
+    @property
+    def crashes(self) -> int:
+        """How many of the last runs began and never ended: none, one, or two for any more."""
+        history = self.history or {}
+        return 1 + bool(history.get("again")) if history.get("running") else 0
 
-def crashed(run: Run) -> bool:
-    """Whether the last run began and never ended."""
-    return bool(run.history and run.history.get("running"))
+    @property
+    def early(self) -> float:
+        """The seconds for which the job must still wait."""
+        due: float = (self.history or {}).get("due", 0)
+        return max(due - self._system.clock.now(), 0)
 
+    @property
+    def is_bound(self) -> bool:
+        """Whether the history holds something that a copy of the message would lose."""
+        return not _COUNTS.issuperset(self.history or ())
 
-def crashed_twice(run: Run) -> bool:
-    return crashed(run) and bool(run.history and run.history.get("again"))
-
-
-def count(run: Run) -> Outcome | None:
-    """Work out which attempt this is. Return an outcome if it is not due."""
-    known: Any = run.message
-    if run.receives > 1:
-        recall(run)
-        known = {**known, **(run.history or {})}
-    if run.problem:
-        # Deliveries that found no job to call are counted apart, and cost the job nothing.
-        run.attempt = known.get("misses", 0) + 1 if run.history is not None else run.receives
-        run.allowed = DEFAULT_RETRY.attempts
-        return None
-    run.attempt = (known.get("runs") or 0) + 1
-    run.allowed = known.get("allowed") or run.retry.attempts
-    run.state = known.get("state")
-    run.counted = True
-    if run.receives == 1:
-        return None
-    if run.history is None:
-        run.attempt += run.receives - 1
-    elif run.history.get("running") == "shared":
-        run.attempt -= 1  # Any of its neighbours may have killed the process.
-    elif (early := run.history.get("due", 0) - run.system.clock.now()) > 0:
-        return deferred("it is not due yet", early)
-    return None
-
-
-def holds_verdict(run: Run) -> bool:
-    return any(field in (run.history or {}) for field in ("result", "token", "dead"))
-
-
-def verdict(run: Run) -> Outcome | None:
-    """Return the outcome that an earlier delivery earned and could not deliver."""
-    history = run.history or {}
-    error: Exception
-    if "result" in history:
-        return run.replay(history["result"])
-    if "token" in history:
-        from joblane.features import handoff
-
-        return handoff.verdict(run, history["token"])
-    if "dead" in history:
-        error = RecordedError(Failure(*history["dead"]))
-    elif history.get("running") == "alone" and run.attempt > run.allowed and history["crashes"]:
+    @property
+    def has_verdict(self) -> bool:
+        """Whether an earlier delivery earned an outcome, and could not deliver it."""
+        history = self.history or {}
         # Never for one crash alone, which may have been the machine's.
-        error = CrashError(
-            f"The process died while job {run.name!r} was running: it crashed, exited, "
-            "ran out of memory or was killed."
+        spent = history.get("running") == "alone" and history["crashes"]
+        return "result" in history or "dead" in history or (spent and self.number > self.allowed)
+
+    def take_verdict(self) -> Outcome:
+        assert self.history
+        if "result" in self.history:
+            return replay(self.history["result"])
+        self.number -= 1
+        if "dead" in self.history:
+            return Dead(RecordedError(Failure(*self.history["dead"])))
+        return Dead(
+            CrashError(
+                f"The process died while job {self._delivery.name!r} was running: it crashed, "
+                "exited, ran out of memory or was killed."
+            )
         )
-    else:
-        return None
-    run.attempt -= 1
-    return Outcome("dead", error=error)
 
+    def decide(self, error: BaseException) -> Outcome:
+        """Return what an error means on this attempt."""
+        wait = self.retry.wait(self.number, self._system.chance())
+        return decide(error, self.retry, wait, self.number >= self.allowed, self.state)
 
-def claim(run: Run) -> Outcome | None:
-    if run.history is not None:
-        run.claimed = True
-        crashes = run.history.get("crashes", 0) + (run.history.get("running") == "alone")
-        running = "alone" if run.alone else "shared"
-        write(run, run.attempt, running=running, crashes=crashes, again=crashed(run))
-    return None
+    def allow(self, more: int) -> None:
+        self.allowed = self.number + more
 
+    def note(self, **notes: Any) -> None:
+        """Add to what is written if the message comes again. It then waits in place."""
+        self.notes = {**self.notes, **notes}
 
-def write(run: Run, runs: int, **fields: Any) -> None:
-    """Replace the history, if there is a table."""
-    if store := run.system.optional_store:
-        now = run.system.clock.now()
-        since = (run.history or {}).get("since", now)
-        known = {**(run.history or {}), "misses": runs} if run.problem else progress(run, runs)
-        history = {**known, "since": since, **fields}
-        store.put(_key(run), history, now + RETENTION)
+    def progress(self, runs: int, state: Any) -> dict[str, Any]:
+        """Return what a later delivery must know, for the history or for a copy of the message."""
+        allowed = None if self.allowed == self.retry.attempts else self.allowed
+        return {"runs": runs, "allowed": allowed, "state": state}
 
+    async def recall(self) -> None:
+        if self.counted:
+            return
+        if self._system.optional_store:
+            self.history = await self._system.table.get(self._key) or {}
+        self._count({**self._delivery.envelope.fields, **(self.history or {})})
+        self.counted = True
+        if self.history is None:
+            self.number += self._delivery.receives - 1
+        elif self.history.get("running") == "shared" and not self._delivery.problem:
+            self.number -= 1  # Any of its neighbours may have killed the process.
 
-def progress(run: Run, runs: int) -> dict[str, Any]:
-    """Return what a later delivery must know, for the history or for a copy of the message."""
-    allowed = None if run.allowed == run.retry.attempts else run.allowed
-    return {"runs": runs, "allowed": allowed, "state": run.state}
+    async def claim(self, alone: bool) -> None:
+        """Say that a redelivery's run begins, with or without other jobs beside it."""
+        if self.history is not None:
+            self.claimed = True
+            crashes = self.history.get("crashes", 0) + (self.history.get("running") == "alone")
+            running = "alone" if alone else "shared"
+            await self.write(self.number, running=running, crashes=crashes, again=self.crashes > 0)
 
+    async def write(self, runs: int, **more: Any) -> None:
+        """Replace the history, if there is a table."""
+        if self._system.optional_store:
+            history = self.history or {}
+            since = history.get("since", self._system.clock.now())
+            missed = self._delivery.problem
+            known = {**history, "misses": runs} if missed else self.progress(runs, self.state)
+            value = {**known, "since": since, **self.notes, **more}
+            await self._system.table.put(self._key, value, RETENTION)
 
-def forget(run: Run) -> None:
-    if run.claimed or run.history:
-        run.system.store.delete(_key(run))
+    async def forget(self) -> None:
+        if self.claimed or self.history:
+            await self._system.table.delete(self._key)
 
+    def _count(self, known: Fields) -> None:
+        if self._delivery.problem:
+            # Deliveries that found no job to call are counted apart, and cost the job nothing.
+            known = {"runs": (self.history or {}).get("misses")}
+        self.number: int = (known.get("runs") or 0) + 1
+        self.allowed = known.get("allowed") or self.retry.attempts
+        self.state: Any = known.get("state")
 
-def _key(run: Run) -> Key:
-    return f"attempts#{run.record['messageId']}", "-"
+    @property
+    def _key(self) -> Key:
+        return f"attempts#{self._delivery.record['messageId']}", "-"

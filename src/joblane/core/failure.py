@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import traceback
 from collections import deque
@@ -32,7 +33,7 @@ class Failure(NamedTuple):
 
 
 class RecordedError(Exception):
-    """Stands for an exception of an earlier delivery."""
+    """Stands for an exception that has been let go of, or that an earlier delivery raised."""
 
     def __init__(self, failure: Failure) -> None:
         super().__init__(f"{failure.error}: {failure.message}")
@@ -61,6 +62,18 @@ def quotes_data(error: BaseException) -> bool:
         isinstance(each, ValidationError) or _PYDANTICS_TEXT.search(str(each.args))
         for each in related(error)
     )
+
+
+def clear_frames(error: BaseException | None) -> None:
+    """A traceback holds each frame's locals, often in a cycle that only a collection would find."""
+    for each in [] if error is None else [*related(error, hidden=True)]:
+        vars(each).pop(GROUP, None)
+        trace = each.__traceback__
+        while trace:
+            # Python tracks a frame once it has ended. Clearing a paused one would close it.
+            if gc.is_tracked(trace.tb_frame):
+                trace.tb_frame.clear()
+            trace = trace.tb_next
 
 
 def _from_user_code(trace: TracebackType | None) -> TracebackType | None:

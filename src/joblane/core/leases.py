@@ -1,16 +1,15 @@
-"""What a run holds in the table while it lasts."""
+"""For features that hold something in the table while a run lasts."""
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from math import inf
 from time import monotonic
 
-from joblane.core.outcome import Outcome, deferred
+from joblane.core.feature import Feature
+from joblane.core.outcome import Deferred, Outcome
 from joblane.core.ports import Value
-from joblane.core.run import Run
-from joblane.core.table import Cell
+from joblane.core.table import Cell, Change
 from joblane.model.message import new_id
 from joblane.model.queue import REMEMBERED
 
@@ -18,57 +17,57 @@ from joblane.model.queue import REMEMBERED
 RENEWED = 30
 
 
-class Lease:
-    """Something that a run holds until it is settled, or until a crash lets it expire."""
+class Lease(Feature):
+    """Holds an item from `take` until the run has ended, or until a crash lets that expire."""
 
-    def __init__(self, run: Run, name: str, shared: bool = False) -> None:
-        self.run = run
-        self.owner = new_id()
-        self.cell = Cell(run.system, (name, "-"), REMEMBERED, expected=shared)
-        self.refusal: Outcome | None = None
-        # A worker renews leases from another thread.
-        self._lock = threading.Lock()
-        self._held = False
+    owner = ""
+    #: Whether the run may hold the lease. A write that failed may have been carried out.
+    held = False
+    cell: Cell
 
-    def take(self) -> Outcome | None:
-        # Held before the write, since a call that fails may have been carried out.
-        self.run.leases += (self,)
-        self.cell.update(self.claim)
-        self._held = not self.refusal
-        if self.refusal:
-            self.run.leases = self.run.leases[:-1]
-        return self.refusal
+    async def take(
+        self, cell: Cell, claim: Callable[[Value], Value | None], expected: bool = False
+    ) -> None:
+        """Write what `claim` makes of the item. It sets `held` to say whether it got the lease."""
+        self.cell, self.owner = cell, self.owner or new_id()
+        await cell.update(claim, REMEMBERED, expected)
 
-    def claim(self, value: Value) -> Value | None:
-        """Return the item's new value, and set `refusal` if the run may not have the lease."""
+    def prolonged(self, value: Value) -> Value | None:
+        """Return the item with the lease lasting until `until`, if it is still this run's."""
+        return {**value, "until": self.until()} if value.get("owner") == self.owner else None
+
+    async def release(self, outcome: Outcome) -> None:
         raise NotImplementedError
 
-    def renew(self) -> None:
-        with self._lock:
-            if self._held:
-                self.prolong()
+    async def renew(self) -> None:
+        if self.held:
+            # A worker renews from another thread, which may come after the release.
+            await self.change(lambda value: self.prolonged(value) if self.held else None)
 
-    def release(self) -> None:
-        with self._lock:
-            self._held = False
-            self.give_up()
+    async def secure(self, outcome: Outcome) -> None:
+        if self.run.watch.lingers:
+            await self.renew()  # Its code may still run, so the lease must last.
+            self.held = False
+        elif self.held:
+            self.held = False
+            await self.release(outcome)
 
-    def prolong(self) -> None:
-        self.change_if_held(lambda value: {**value, "until": self.until()})
+    async def change(self, change: Change) -> None:
+        await self.cell.update(change, REMEMBERED)
 
-    def give_up(self) -> None:
-        raise NotImplementedError
+    async def change_if_ours(self, change: Callable[[Value], Value]) -> None:
+        await self.change(lambda value: change(value) if value.get("owner") == self.owner else None)
 
     def until(self) -> float:
-        run = self.run
+        """Return when the lease should run out, by the system's clock."""
+        watch, spec = self.run.watch, self.run.delivery.spec
+        ceiling, grace, alone, *_ = watch.bounds
         # A thread cannot be stopped at its deadline, and may run until the invocation ends.
-        end = run.deadline if run.alone and not (run.spec and run.spec.is_async) else run.ceiling
-        left = RENEWED if run.ceiling == inf else max(end - monotonic(), 0) + 3 * run.grace
-        return run.system.clock.now() + left
+        stoppable = alone and not (spec and spec.is_async) and not watch.lingers
+        end = watch.deadline if stoppable else ceiling
+        left = RENEWED if ceiling == inf else max(end - monotonic(), 0) + 3 * grace
+        return self.system.clock.now() + left
 
-    def change_if_held(self, change: Callable[[Value], Value]) -> None:
-        self.cell.update(lambda value: change(value) if value.get("owner") == self.owner else None)
-
-    def wait(self, reason: str, most: float) -> Outcome:
+    def wait(self, reason: str, most: float) -> Deferred:
         """Come back soon at first, then less and less often."""
-        return deferred(reason, min(2.0 ** min(self.run.receives, 9), max(most, 1)))
+        return Deferred(reason, min(2.0 ** min(self.run.delivery.receives, 9), max(most, 1)))

@@ -2,38 +2,38 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from joblane.core.delivery import Delivery
 from joblane.core.failure import Failure
-from joblane.core.ports import Attributes, Outgoing, Record
-from joblane.model.message import format_time
+from joblane.core.ports import Record
+from joblane.model.message import Attributes, Envelope, format_time, size_of
 from joblane.model.queue import MAX_ATTRIBUTES, MAX_BYTES
 
 PREFIX = "joblane."
-#: Set by a redrive to its own id and the job's. It travels on like a producer's attribute.
+#: Set by a redrive to its own id and the job's. A dead letter keeps it.
 REDRIVE = "joblane-redrive"
 _PACKED = f"{PREFIX}attributes"
 REFUSED_BY_SQS = "[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 
-def write(
-    record: Record, job: str, id: str, attempts: int, failure: Failure, now: float, fifo: bool
-) -> Outgoing:
-    """Return a record's dead letter. Beside a large body the reason gives way, traceback first."""
-    body = record.get("body") or ""
+def write(delivery: Delivery, attempts: int, failure: Failure, now: float) -> Envelope:
+    """Return a dead letter. Beside a large body the reason gives way, traceback first."""
+    body = delivery.envelope.body or ""
     reason = {
         "error": failure.error,
-        "job": job,
+        "job": delivery.job,
         "attempts": str(attempts),
         "time": format_time(now),
-        "id": id,
+        "id": delivery.id,
         "message": failure.message,
         "traceback": failure.traceback,
     }
-    attributes = dict(own_attributes(record))
+    attributes = dict(delivery.envelope.attributes)
     room = MAX_BYTES - len(body.encode())
     if len(attributes) + len(reason) > MAX_ATTRIBUTES:
         packed: dict[str, Mapping[str, Any]] = {_PACKED: _text(json.dumps(attributes))}
@@ -48,9 +48,7 @@ def write(
         if kept and len(raw) <= space and len(attributes) < MAX_ATTRIBUTES:
             attributes[PREFIX + name] = _text(kept)
             room = space - len(raw)
-    group = record.get("attributes", {}).get("MessageGroupId")
-    dedup = record["messageId"] if fifo else None
-    return Outgoing(body, MAX_BYTES - room, 0, group or dedup, dedup, attributes)
+    return Envelope({"job": delivery.job}, attributes, delivery.envelope.group, body)
 
 
 def reason(record: Record) -> dict[str, str]:
@@ -66,7 +64,9 @@ def own_attributes(record: Record) -> Attributes:
     """Return the attributes that the message's producer set."""
     attributes = record.get("messageAttributes") or {}
     if _PACKED in attributes:
-        attributes = json.loads(attributes[_PACKED]["stringValue"])
+        with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError):
+            packed = json.loads(attributes[_PACKED]["stringValue"])
+            attributes = {name: dict(attribute) for name, attribute in packed.items()}
     own = {}
     for name, attribute in attributes.items():
         kind = attribute.get("dataType", "String")
@@ -76,19 +76,26 @@ def own_attributes(record: Record) -> Attributes:
     return own
 
 
-def redrive_note(record: Record) -> tuple[str, str]:
-    text = own_attributes(record).get(REDRIVE, {}).get("stringValue", "")
-    sweep, _, id = text.partition(" ")
-    return sweep, id
+def redrive_note(sweep: str, id: str) -> Attributes:
+    return {REDRIVE: _text(f"{sweep} {id}")}
 
 
-def size_of(attributes: Attributes) -> int:
-    """Count bytes as SQS does: names, types and values."""
-    return sum(
-        len(f"{name}{each['dataType']}{each.get('stringValue', '')}".encode())
-        + len(each.get("binaryValue", "").rstrip("=")) * 3 // 4
-        for name, each in attributes.items()
-    )
+def redriven_by(attributes: Attributes) -> str:
+    return _note(attributes)[0]
+
+
+def redriven_id(attributes: Attributes) -> str:
+    return _note(attributes)[2] if attributes else ""
+
+
+def passed_on(envelope: Envelope) -> Envelope:
+    """Return a message without what a redrive noted, for its copy or its successor."""
+    attributes = {name: each for name, each in envelope.attributes.items() if name != REDRIVE}
+    return envelope._replace(attributes=attributes)
+
+
+def _note(attributes: Attributes) -> tuple[str, str, str]:
+    return str(attributes.get(REDRIVE, {}).get("stringValue", "")).partition(" ")
 
 
 def _text(value: str) -> dict[str, Any]:

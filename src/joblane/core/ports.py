@@ -1,19 +1,15 @@
-"""What execution needs from a backend."""
-
-from __future__ import annotations
+"""What the core needs from a backend."""
 
 import json
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
 
+from joblane.model.message import Attributes, Envelope
 from joblane.model.queue import Queue
 
 #: One message, in the shape that Lambda gives it.
 Record = dict[str, Any]
-#: Message attributes, in the shape that Lambda gives them.
-Attributes = Mapping[str, Mapping[str, Any]]
 #: The table's `pk` and `sk`.
 Key = tuple[str, str]
 Value = dict[str, Any]
@@ -33,25 +29,6 @@ def as_stored(value: Any) -> bytes:
     )
 
 
-class Clock:
-    """The time that delays, leases and schedules go by. Deadlines go by real time."""
-
-    def now(self) -> float:
-        return time.time()
-
-    def sleep(self, seconds: float) -> None:
-        time.sleep(seconds)
-
-    def wait(self, seconds: float) -> None:
-        """Sleep while other processes get on with their jobs."""
-        self.sleep(seconds)
-
-    async def await_(self, seconds: float) -> None:
-        import asyncio
-
-        await asyncio.sleep(seconds)
-
-
 class Address(NamedTuple):
     """A queue or its dead-letter queue. `arn` is where a delivery said that it came from."""
 
@@ -61,6 +38,8 @@ class Address(NamedTuple):
 
 
 class Outgoing(NamedTuple):
+    """A message as a queue takes it."""
+
     body: str
     size: int
     delay: float = 0
@@ -69,6 +48,17 @@ class Outgoing(NamedTuple):
     attributes: Attributes | None = None
     #: An X-Ray trace header.
     trace: str | None = None
+
+
+class Prepared(NamedTuple):
+    """A validated job that has not been sent."""
+
+    to: Address
+    envelope: Envelope
+    outgoing: Outgoing
+
+    def __repr__(self) -> str:
+        return f"Prepared({self.envelope.fields['job']!r}, {self.envelope.fields.get('id')!r})"
 
 
 class Rejection(NamedTuple):
@@ -101,11 +91,11 @@ class Store(Protocol):
 
     def delete(self, key: Key) -> None: ...
 
-    def increment(self, key: Key, expires: float) -> int:
-        """Return the next of 1, 2, 3... A call that is retried may skip one."""
+    def increment(self, key: Key, expires: float, by: int = 1) -> int:
+        """Add to a count, and return it. A call that is retried may add twice."""
 
-    def mark(self, key: Key, field: str, value: Any, expires: float) -> Value:
-        """Set a field unless it is set, and return all the item's fields."""
+    def mark(self, key: Key, fields: Value, expires: float) -> Value:
+        """Set up to 64 fields, each unless it is set, and return all the item's fields."""
 
     def scan(self, pk: str, after: str, limit: int) -> list[tuple[str, Value]]:
         """Return the next items by `sk`: up to `limit`, and none only at the end."""
@@ -126,6 +116,9 @@ class Backend(Protocol):
     @property
     def stage(self) -> str | None:
         """The stage that these queues belong to, if one is named."""
+
+    def soon(self, work: Callable[[], None]) -> None:
+        """Do some work now or, if calls are slow, on another thread once more has gathered."""
 
     def send(self, to: Address, messages: Sequence[Outgoing]) -> dict[int, Rejection]:
         """Return the entries that were refused. A delay over 15 minutes may end early."""

@@ -1,113 +1,45 @@
-"""Turning a call into a message, and getting the queue to accept it."""
+"""Turning a call into a message, and getting the queue to accept it.
+
+Every message is built by `pack` and sent by `send`.
+"""
 
 from __future__ import annotations
 
-import contextlib
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar
-from typing import Any, NamedTuple
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import partial
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from joblane.core.ports import Address, Outgoing, Rejection
+from joblane.core.calls import Merged
+from joblane.core.feature import Feature
+from joblane.core.ports import Address, Outgoing, Prepared, Rejection
 from joblane.core.run import current
 from joblane.core.system import System
-from joblane.errors import BackendError, InvalidDataError, JoblaneError
-from joblane.features import tracing
-from joblane.model.message import Content, Message, digest, encode, message_for, new_id
+from joblane.errors import BackendError, InvalidDataError, JoblaneError, suggest
+from joblane.model.fidelity import only_json
+from joblane.model.message import Envelope, Fields, check_size, digest, encode, new_id, size_of
 from joblane.model.parts import holds, is_secret, unset_in
-from joblane.model.queue import MAX_DELAY, Queue
-from joblane.model.spec import JobSpec
-from joblane.producer.handle import Handle
-from joblane.producer.options import Options, channel_name, delay_of
+from joblane.model.queue import LONGEST_DELAY, MAX_BYTES, MAX_DELAY, MAX_ENTRIES, Queue
+from joblane.process.threads import each
+from joblane.units import Duration, seconds
 
+#: The keywords of `job.options`, as they were given.
+Given = Mapping[str, Any]
+
+SEND_OPTIONS = frozenset({"delay", "at", "key", "group", "headers"})
 _TRIES = 4
 _SQS_TOKEN = re.compile(r"[!-~]{1,128}")
 
 
-class Prepared(NamedTuple):
-    """A validated job that has not been sent."""
-
-    to: Address
-    message: Message
-    outgoing: Outgoing
-
-    def __repr__(self) -> str:
-        return f"Prepared({self.message['job']!r}, {self.message['id']!r})"
-
-
-class Held:
-    """The jobs that a `router.hold()` block is keeping back, or None once it has ended."""
-
-    def __init__(self, system: System, jobs: list[Prepared] | None) -> None:
-        self.system = system
-        self.jobs = jobs
-        self.senders: list[Callable[[], None]] = []
-        #: The block that this one is in, which may be another router's.
-        self.outer: Held | None = None
-
-
-holding: ContextVar[Held | None] = ContextVar("holding", default=None)
-
-
-def held(system: System) -> list[Prepared] | None:
-    block = _open_block(system)
-    return block.jobs if block else None
-
-
-def when_released(system: System, send: Callable[[], None]) -> None:
-    """Call a function that enqueues: now, or if the block that holds jobs back ends well."""
-    if block := _open_block(system):
-        block.senders.append(send)
-    else:
-        send()
-
-
-def _open_block(system: System) -> Held | None:
-    block = holding.get()
-    while block and (block.system is not system or block.jobs is None):
-        block = block.outer
-    return block
-
-
-class Unsent(NamedTuple):
-    """`position` counts the input from 0. `job` is None for an item that was invalid."""
-
-    position: int
-    reason: str
-    job: Prepared | None
-
-
-class EnqueueError(JoblaneError):
-    """Some jobs were not accepted. Each job given is in `accepted` or in `failed`.
-
-    When a call timed out, the queue may hold a job that is listed as failed.
-    """
-
-    def __init__(self, accepted: list[Handle[Any]], failed: list[Unsent], note: str = "") -> None:
-        self.accepted = accepted
-        self.failed = failed
-        text = f"{len(accepted):,} jobs were accepted and {len(failed):,} were not"
-        if failed:
-            places = ", ".join(str(each.position) for each in failed[:10])
-            text += f" (at {places}{', ...' * (len(failed) > 10)}). The first: {failed[0].reason}"
-        super().__init__(f"{text}{note}")
-
-
-def prepare_call(
-    system: System,
-    spec: JobSpec,
-    args: tuple[Any, ...],
-    kwargs: Mapping[str, Any],
-    options: Options,
-) -> Prepared:
-    content = spec.signature.write(args, kwargs, options.get("headers"))
-    return prepare(system, system.registry.queues[spec.queue], spec.name, content, options)
+class RefusedError(BackendError):
+    """The queue answered, and refused this message."""
 
 
 def prepare_named(
-    system: System, name: str, data: Any, queue: str | None, options: Options
+    system: System, name: str, data: Any, queue: str | None, options: Given
 ) -> Prepared:
     registry = system.registry
     if queue is not None and name not in registry.names:
@@ -119,7 +51,125 @@ def prepare_named(
     return prepare(system, registry.queue(queue or spec.queue), spec.name, content, options)
 
 
-def _undeclared(job: str, data: Any) -> Content:
+def prepare(system: System, queue: Queue, job: str, content: Fields, options: Given) -> Prepared:
+    """Return a new job's message. `content` carries its arguments."""
+    delay = delay_of(system, job, queue, options) if options else 0
+    fields = {"job": job, "id": options.get("key") or new_id(), **content}
+    if headers := options.get("headers"):
+        fields["headers"] = {**headers, **content.get("headers", {})}
+    if parent := current.get():
+        fields["hops"] = (parent.fields.get("hops") or 0) + 1
+    fields = with_features(system, fields, options, system.features.senders)
+    return pack(system, Address(queue), Envelope(fields, {}, options.get("group")), delay)
+
+
+def with_features(
+    system: System, fields: dict[str, Any], options: Given, kinds: Iterable[type[Feature]]
+) -> dict[str, Any]:
+    """Add what features make of a new message and its options."""
+    try:
+        for kind in kinds:
+            fields |= kind.outgoing(system, fields, options)
+    except JoblaneError:
+        raise
+    except ValueError as error:
+        raise _invalid_options(fields["job"], error) from None
+    return fields
+
+
+def pack(
+    system: System, to: Address, envelope: Envelope, delay: float = 0, dedup: str | None = None
+) -> Prepared:
+    """Return a message as the queue takes it. FIFO queues take equal `dedup`s for one message."""
+    if delay > MAX_DELAY or (delay and to.queue.fifo):
+        # The backend may bring it early, and it is then sent on.
+        envelope = envelope.changed(due=system.clock.now() + delay)
+    fields, attributes, group, body = envelope
+    if not to.queue.fifo:
+        dedup = None
+    else:
+        delay, group = 0, group or "default"
+        dedup = dedup or digest(
+            *map(fields.get, ("job", "id", "step", *system.features.identifying))
+        )
+    if group and not _SQS_TOKEN.fullmatch(group):
+        group = digest(group)
+    try:
+        body, size = encode(fields) if body is None else (body, len(body.encode()))
+    except InvalidDataError:
+        raise
+    except ValueError:
+        problem = "it is nested too deeply or holds text that is not Unicode"
+        raise InvalidDataError(f"Invalid data for job {fields['job']!r}: {problem}.") from None
+    if attributes:
+        check_size(fields, size := size + size_of(attributes))
+    xray = (fields.get("trace") or {}).get("xray")
+    return Prepared(to, envelope, Outgoing(body, size, delay, group, dedup, attributes, xray))
+
+
+async def send(system: System, job: Prepared, new: bool = True) -> None:
+    """Return once the queue has accepted a message. Those of one round share their requests.
+
+    Features hear of a message that is `new`, and not of a copy or a dead letter.
+    """
+    deliver: Callable[[], Awaitable[None]]
+    deliver = partial(Merged, _deliver, system, job.to, item=job.outgoing)
+    for kind in system.features.marked(job.envelope.fields) if new else ():
+        deliver = partial(kind.sending, system, job, deliver)
+    await deliver()
+
+
+def delay_of(system: System, job: str, queue: Queue, options: Given) -> float:
+    """Check the core's options, and return the seconds for which the job must wait."""
+    try:
+        for name in options.keys() - SEND_OPTIONS - system.features.send_options:
+            known = SEND_OPTIONS | system.features.send_options
+            raise ValueError(f"unknown option {name!r}. {suggest(name, known)}")
+        check_text("key", options.get("key"))
+        check_text("group", options.get("group"))
+        _check_headers(options.get("headers") or {})
+        delay = _delay(options.get("delay"), options.get("at"), system.clock.now())
+        if delay and queue.fifo:
+            raise ValueError(
+                f"FIFO queue {queue.name!r} cannot delay one message, since that would reorder "
+                "its group; use a standard queue, or Snooze in the job"
+            )
+    except (TypeError, ValueError) as error:
+        raise _invalid_options(job, error) from None
+    return delay
+
+
+def check_text(option: str, text: object) -> None:
+    if text is not None and not (isinstance(text, str) and 0 < len(text) <= 256):
+        raise ValueError(f"{option} must be a string of 1 to 256 characters")
+
+
+def _invalid_options(job: str, error: Exception) -> InvalidDataError:
+    return InvalidDataError(f"Invalid options for job {job!r}: {error}")
+
+
+def _check_headers(headers: Mapping[str, Any]) -> None:
+    for name, value in dict(headers).items():
+        if not isinstance(name, str):
+            raise ValueError("the names of headers must be strings")
+        try:
+            only_json(value)
+        except ValueError as error:
+            why = f"header {name!r} takes JSON values, and {error}"
+            raise ValueError(f"{why}; convert it, or pass it as an argument") from None
+
+
+def _delay(delay: Duration | None, at: datetime | None, now: float) -> float:
+    if at is None:
+        return seconds(delay or 0, "delay", 0, LONGEST_DELAY)
+    if delay is not None:
+        raise ValueError("give delay or at, not both")
+    if not isinstance(at, datetime) or at.utcoffset() is None:
+        raise ValueError("at needs a datetime with a time zone (tzinfo); a naive one is ambiguous")
+    return seconds(max(at.timestamp() - now, 0), "the wait until at", 0, LONGEST_DELAY)
+
+
+def _undeclared(job: str, data: Any) -> Fields:
     """Another program has the annotations, so the data goes as pydantic writes it."""
     try:
         written = to_jsonable_python(data, bytes_mode="base64")
@@ -135,121 +185,41 @@ def _undeclared(job: str, data: Any) -> Content:
     return {"data": written, "unset": unset} if (unset := unset_in(data)) else {"data": written}
 
 
-def prepare(
-    system: System,
-    queue: Queue,
-    job: str,
-    content: Content,
-    options: Options,
-) -> Prepared:
-    delay = delay_of(job, queue, options, system.clock.now()) if options else 0
-    message = message_for(job, options.get("key") or new_id(), content)
-    if headers := options.get("headers"):
-        message["headers"] = {**headers, **content.get("headers", {})}
-    if (spec := system.registry.names.get(job)) and spec.track:
-        message["track"] = True
-        if options.get("key"):
-            message["ticket"] = new_id()
-    if options:
-        _add_followers(system, message, options)
-    if trace := tracing.outgoing(parent := current.get()):
-        message["trace"] = trace
-    if parent:
-        message["hops"] = (parent.message.get("hops") or 0) + 1
-    return pack(system, Address(queue), message, delay, options.get("group"))
+def _deliver(system: System, to: Address, messages: Sequence[Outgoing]) -> list[Exception | None]:
+    """Send messages in as few requests as SQS allows, and return what went wrong for each."""
+    errors: list[Exception | None] = [None] * len(messages)
+    batches: list[list[int]] = []
+    room = 0
+    for index, message in enumerate(messages):
+        if message.size > room or not batches or len(batches[-1]) == MAX_ENTRIES:
+            batches.append([])
+            room = MAX_BYTES
+        batches[-1].append(index)
+        room -= message.size
+
+    def request(batch: list[int]) -> None:
+        try:
+            for place, rejection in _insist(system, to, [messages[n] for n in batch]).items():
+                errors[batch[place]] = RefusedError(rejection.reason)
+        except Exception as error:
+            for index in batch:
+                errors[index] = error
+
+    each(request, batches, system.width if len(batches) > 1 else 1)
+    return errors
 
 
-def _add_followers(system: System, message: Any, options: Options) -> None:
-    if channel := channel_name(options):
-        message["channel"] = channel
-    if options.get("then") or options.get("on_error"):
-        from joblane.features.chains import links
-
-        message |= links(system, options)
-
-
-def as_prepared(job: object) -> Prepared:
-    if not isinstance(job, Prepared):
-        raise InvalidDataError(
-            f"Each item comes from job.prepare(...), unlike {type(job).__name__}."
-        )
-    return job
-
-
-def deliver_jobs(system: System, to: Address, jobs: Sequence[Prepared]) -> dict[int, Rejection]:
-    """Send one batch of new jobs, with a record for each that is tracked."""
-    retractions: dict[int, Callable[[], None]] = {}
-    rejected = None
-    try:
-        for index, job in enumerate(jobs):
-            if job.message.get("track"):
-                from joblane.features import tracking
-
-                retractions[index] = tracking.announce(system, job)
-        rejected = deliver(system, to, [job.outgoing for job in jobs])
-    finally:
-        with contextlib.suppress(JoblaneError):  # The caller hears of the send, which matters more.
-            for index, retract in retractions.items():
-                if rejected is None or index in rejected:
-                    retract()
-    return rejected
-
-
-def pack(
-    system: System, to: Address, message: Message, delay: float = 0, group: str | None = None
-) -> Prepared:
-    dedup = None
-    if delay > MAX_DELAY or (delay and to.queue.fifo):
-        # The backend may bring it early, and `decode` then sends it on.
-        message["due"] = system.clock.now() + delay
-    if to.queue.fifo:
-        delay, group = 0, group or "default"
-        dedup = digest(message["job"], message["id"], message.get("step"), message.get("member"))
-    if group and not _SQS_TOKEN.fullmatch(group):
-        group = digest(group)
-    try:
-        body, size = encode(message)
-    except InvalidDataError:
-        raise
-    except ValueError:
-        problem = "it is nested too deeply or holds text that is not Unicode"
-        raise InvalidDataError(f"Invalid data for job {message['job']!r}: {problem}.") from None
-    xray = (message.get("trace") or {}).get("xray")
-    return Prepared(to, message, Outgoing(body, size, delay, group, dedup, None, xray))
-
-
-def send(system: System, job: Prepared) -> Handle[Any]:
-    if (waiting := held(system)) is not None:
-        waiting.append(job)
-        return handle_of(system, job)
-    try:
-        for rejection in deliver_jobs(system, job.to, [job]).values():
-            raise BackendError(rejection.reason)
-    except BackendError as error:
-        raise EnqueueError([], [Unsent(0, str(error), job)]) from error
-    return handle_of(system, job)
-
-
-def handle_of(system: System, job: Prepared) -> Handle[Any]:
-    return Handle(system, job.message["job"], job.message["id"])
-
-
-def deliver_one(system: System, to: Address, message: Outgoing) -> None:
-    for rejection in deliver(system, to, [message]).values():
-        raise BackendError(rejection.reason)
-
-
-def deliver(system: System, to: Address, messages: Sequence[Outgoing]) -> dict[int, Rejection]:
+def _insist(system: System, to: Address, batch: Sequence[Outgoing]) -> dict[int, Rejection]:
     """Send one batch, retrying the entries that fail. Return those that never get in."""
     backend = system.backend
-    rejected = backend.send(to, messages)
+    rejected = backend.send(to, batch)
     for tries in range(1, _TRIES):
         again = [index for index, rejection in rejected.items() if rejection.retryable]
         if not again:
             break
         system.clock.sleep(0.025 * 2**tries * (1 + system.chance()))
         try:
-            still = backend.send(to, [messages[index] for index in again])
+            still = backend.send(to, [batch[index] for index in again])
         except JoblaneError:
             break  # The other entries are in, and the caller must hear so.
         for place, index in enumerate(again):

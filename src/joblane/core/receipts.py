@@ -5,35 +5,53 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from joblane.core.calls import Merged, gather
 from joblane.core.ports import Address, Backend, Rejection
 from joblane.core.run import Run
 from joblane.errors import ConfigurationError
-from joblane.model.queue import MAX_ENTRIES, MAX_VISIBILITY
+from joblane.model.queue import MAX_ENTRIES
+from joblane.process.threads import each
+
+
+async def tell(run: Run) -> None:
+    """Delete a settled run's message, or hide it until it is due."""
+    await Merged(_tell, run.delivery.source, item=run)
 
 
 def hide(runs: Sequence[Run], seconds: int | None = None) -> list[Run]:
     """Set messages' visibility to `seconds`, or to their outcomes' delays."""
 
     def call(backend: Backend, source: Address, chunk: Sequence[Run]) -> dict[int, Rejection]:
-        changes = [(run.record["receiptHandle"], seconds or _visibility(run)) for run in chunk]
+        changes = [
+            (run.delivery.record["receiptHandle"], seconds or _visibility(run)) for run in chunk
+        ]
         rejected = backend.hide(source, changes)
         # A job may finish, and its delete overtake an extension.
         return {index: why for index, why in rejected.items() if not chunk[index].acknowledged}
 
     again = _in_batches(runs, call, "visibility could not be set, so the queue's timeout applies")
-    for run in runs if seconds is None else ():
-        if run.token:
-            from joblane.features import handoff
-
-            run.guarded("an answer will take effect only at the timeout", handoff.park, run)
+    if seconds is None and (waiting := [run for run in runs if run.features]):
+        complaint = "the message will wait for its whole delay"
+        steps = (
+            run.logging_failure(complaint, f.hidden()) for run in waiting for f in run.features
+        )
+        waiting[0].system.drive(gather(steps))
+        for run in set(waiting).difference(again):
+            run.close()
     return again
 
 
 def delete(runs: Sequence[Run]) -> list[Run]:
     def call(backend: Backend, source: Address, chunk: Sequence[Run]) -> dict[int, Rejection]:
-        return backend.delete(source, [run.record["receiptHandle"] for run in chunk])
+        return backend.delete(source, [run.delivery.record["receiptHandle"] for run in chunk])
 
     return _in_batches(runs, call, "a settled message could not be deleted, and may come again")
+
+
+def _tell(_: Address, runs: Sequence[Run]) -> list[None]:
+    delete([run for run in runs if run.acknowledged])
+    hide([run for run in runs if not run.acknowledged])
+    return [None] * len(runs)
 
 
 def _in_batches(
@@ -43,10 +61,8 @@ def _in_batches(
 ) -> list[Run]:
     """Make a batch call for runs that share a source. Return those worth trying again."""
     again: list[Run] = []
-    if not runs or not (source := runs[0].source):
+    if not runs or not (source := runs[0].delivery.source):
         return again
-    from joblane.process.threads import each
-
     system = runs[0].system
 
     def attempt(chunk: Sequence[Run]) -> None:
@@ -68,12 +84,4 @@ def _in_batches(
 
 
 def _visibility(run: Run) -> int:
-    assert run.outcome
-    return min(math.ceil(run.outcome.delay), longest_visibility(run))
-
-
-def longest_visibility(run: Run) -> int:
-    # SQS counts its twelve hours from the receive, which a throttle can put well before the run.
-    assert run.source
-    held = run.source.queue.visibility + (run.duration or 0) + 60
-    return max(int(MAX_VISIBILITY - held), 0)
+    return min(math.ceil(run.delay), run.delivery.longest_visibility(run.duration))

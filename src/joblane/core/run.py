@@ -1,194 +1,152 @@
-"""One delivery of one job, as it passes through the lifecycle."""
+"""One delivery's way through the lifecycle."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Awaitable, Sequence
 from contextvars import ContextVar
-from datetime import UTC, datetime
+from functools import cached_property
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from joblane.context import Context
-from joblane.core.outcome import Outcome, decide
-from joblane.core.ports import Address, Record, Value
-from joblane.core.telemetry import UNKNOWN, JobLogger
-from joblane.errors import BusinessError
-from joblane.model.message import Message
-from joblane.model.retry import DEFAULT_RETRY, Retry
-from joblane.model.spec import JobSpec
-from joblane.process.deadline import Stoppable
-from joblane.units import Duration, count, seconds
+from joblane.context import JobLogger
+from joblane.core.attempts import Attempts
+from joblane.core.calls import Courier, gather
+from joblane.core.delivery import Delivery
+from joblane.core.outcome import Dead, Outcome, delay_of
+from joblane.core.system import System
+from joblane.model.message import Fields
+from joblane.process.deadline import Watch
 
 if TYPE_CHECKING:
-    from joblane.core.leases import Lease
-    from joblane.core.system import System
+    from joblane.core.feature import Feature
 
+F = TypeVar("F", bound="Feature")
+
+#: The run whose job is being called.
 current: ContextVar[Run | None] = ContextVar("current", default=None)
 
+_MAX_LATE_LINES = 1000
 
-class Run(Context, Stoppable):
-    """A run with no `source` is direct: no queue will bring it back.
 
-    The defaults live on the class so that a plain job pays for none of them.
-    """
+class Run:
+    """Only the lifecycle assigns to a run. Features keep what they need to themselves."""
 
-    id = ""
-    name = UNKNOWN
-    attempt = 1
-    allowed = 1
-    state: Any = None
-    message: Message = {"job": ""}  # noqa: RUF012
-    spec: JobSpec | None = None
-    #: Why the job cannot be called, when a deploy may yet mend that.
-    problem: Exception | None = None
-    #: Whether the body is in another system's format.
-    foreign = False
-    tick: float | None = None
-    #: The bodies to send in place of a message that holds several jobs.
-    parts: Sequence[str] = ()
-
-    #: Whether a record, a channel, a successor or a group awaits its result.
-    followed = False
-    tracked = False
-    #: The result as JSON, once it is known.
-    result: Value | None = None
-    #: The group membership of the message that made this one a duplicate.
-    member_of_twin: object = None
-    #: Whether it ended with a business error that nothing takes up.
-    unhandled = True
-    #: Set while it is handed off.
-    token: str | None = None
-    token_until = 0.0
-
-    #: For a direct run: whether its caller brings it back when it is snoozed.
-    kept = False
-
-    receives = 1
-    group: str | None = None
-    #: What the store knows of earlier deliveries, once it has been asked.
-    history: Value | None = None
-    #: Whether `attempt` takes earlier deliveries into account yet.
-    counted = False
-    #: Whether the store has been told that this run began.
-    claimed = False
-    #: Where to leave the write that counts a failure, for a batch that makes several at once.
-    unwritten: list[Callable[[], object]] | None = None
-    leases: tuple[Lease, ...] = ()
-
-    #: Whether nothing else runs in the process, so that a crash is this job's doing.
-    alone = True
-    #: Whether neighbours have used up a real share of the invocation.
-    late = False
-
+    #: Takes steps behind the job.
+    courier: Courier
+    #: When the job was called, by the system's clock, and for how long.
     started = 0.0
     duration: float | None = None
-    outcome: Outcome | None = None
-    settled = False
-    acknowledged = False
-    #: What the job's code raised, until it is settled.
-    raised: BaseException | None = None
-    #: How many lines it has logged since its deadline.
-    late_lines = 0
     #: The job's error, if it is one that `shutdown_on` names.
     fatal: BaseException | None = None
+    #: Whether it is to be settled before another job starts, whatever its features say.
+    is_awaited = False
+    #: Set once the run is settled.
+    outcome: Outcome | None = None
+    acknowledged = False
+    #: Whether the queue has heard of that already.
+    told = False
 
-    def __init__(self, system: System, source: Address | None, record: Record) -> None:
+    def __init__(
+        self,
+        system: System,
+        delivery: Delivery,
+        features: Sequence[type[Feature]],
+        wrappers: Sequence[type[Feature]],
+    ) -> None:
         self.system = system
-        self.source = source
-        self.record = record
-        if attributes := record.get("attributes"):
-            if (receives := attributes.get("ApproximateReceiveCount", "1")) != "1":
-                self.receives = int(receives)
-            if source and source.queue.fifo:
-                self.group = attributes.get("MessageGroupId", "")
+        self.delivery = delivery
+        self.watch = Watch()
+        self.wrappers = wrappers
+        self.features: Sequence[Feature] = [kind(self) for kind in features] if features else ()
+
+    @cached_property
+    def attempts(self) -> Attempts:
+        return Attempts(self.system, self.delivery)
 
     @property
-    def retry(self) -> Retry:
-        return self.spec.retry if self.spec and not self.problem else DEFAULT_RETRY
+    def id(self) -> str:
+        return self.delivery.id
+
+    @property
+    def name(self) -> str:
+        return self.delivery.name
+
+    @property
+    def fields(self) -> Fields:
+        return self.delivery.envelope.fields
 
     @property
     def step(self) -> int:
         """How many times the job has been sent on after a snooze."""
-        return self.message.get("step") or 0
+        return self.fields.get("step") or 0
 
     @property
-    def attempts_left(self) -> int:
-        return max(self.allowed - self.attempt, 0)
-
-    @attempts_left.setter
-    def attempts_left(self, value: int) -> None:
-        self.allowed = self.attempt + count(value, "attempts_left", 0)
-
-    @property
-    def data(self) -> Any:
-        return self.message.get("data")
-
-    @property
-    def headers(self) -> Mapping[str, Any]:
-        return self.message.get("headers") or {}
-
-    @property
-    def scheduled_at(self) -> datetime | None:
-        return None if self.tick is None else datetime.fromtimestamp(self.tick, UTC)
-
-    @property
-    def remaining(self) -> float:
-        return max(self.deadline - monotonic(), 0)
-
-    @property
-    def logger(self) -> logging.LoggerAdapter[logging.Logger]:
-        fields = {"job": self.name, "job_id": self.id, "attempt": self.attempt}
-        return JobLogger(self, fields)
-
-    def emit(self, data: Any) -> None:
-        if self.followed:
-            from joblane.features.channels import publish
-
-            publish(self, "progress", data)
-
-    def hand_off(self, timeout: Duration) -> str:
-        from joblane.features import handoff
-
-        return self.token or handoff.begin(self, timeout)
-
-    def replay(self, result: Value) -> Outcome:
-        """Return the outcome of a job that finished earlier, or elsewhere."""
-        self.result = result
-        error = BusinessError(result["code"], result["message"]) if "code" in result else None
-        return Outcome("finished", result.get("output"), error)
-
-    def extend(self, duration: Duration) -> None:
-        wanted = monotonic() + seconds(duration, "extend's duration")
-        self.deadline = max(self.deadline, min(wanted, self.ceiling))
-        self.renew_leases()
-
-    def deadline_from(self, start: float) -> float:
-        timeout = self.spec.timeout if self.spec else None
-        return self.ceiling if timeout is None else min(start + timeout, self.ceiling)
-
-    @property
-    def cut_short(self) -> bool:
-        """Whether the invocation ends before the job's own timeout would."""
-        return self.deadline >= self.ceiling
+    def delay(self) -> float:
+        """The seconds for which a message that was not acknowledged is to stay hidden."""
+        source = self.delivery.source
+        unsent = source and isinstance(self.outcome, Dead)
+        return source.queue.visibility if source and unsent else delay_of(self.outcome)
 
     @property
     def ends_process(self) -> bool:
-        return self.fatal is not None or self.interrupted or self.lingers
+        return self.fatal is not None or self.watch.interrupted or self.watch.lingers
 
-    def guarded(self, complaint: str, step: Callable[..., object], *args: Any, **more: Any) -> bool:
+    @property
+    def logger(self) -> logging.LoggerAdapter[logging.Logger]:
+        return _RunLogger(self)
+
+    def feature(self, kind: type[F]) -> F:
+        """Return one of the run's features. If it had no such feature, it has from now on."""
+        for feature in self.features:
+            if isinstance(feature, kind):
+                return feature
+        order = self.system.features.kinds.index
+        added = kind(self)
+        self.features = sorted([*self.features, added], key=lambda each: order(type(each)))
+        return added
+
+    def announce(self, kind: str, data: Any = None) -> None:
+        """Tell the run's features that something has happened."""
+        for feature in self.features:
+            feature.hear(kind, data)
+
+    def extend(self, seconds: float) -> None:
+        """Have at least this long left, as far as the invocation allows."""
+        self.watch.extend(monotonic() + seconds)
+        self.system.drive(self.renew())
+
+    async def renew(self) -> None:
+        await gather(feature.renew() for feature in self.features)
+
+    async def logging_failure(self, complaint: str, step: Awaitable[object]) -> bool:
         """Take a step whose failure is logged, and return whether it worked."""
         try:
-            step(*args, **more)
+            await step
         except Exception as error:
-            self.system.telemetry.fault(complaint, error, self)
+            self.fault(complaint, error)
             return False
         return True
 
-    def decide(self, error: BaseException) -> Outcome:
-        last, chance = self.attempt >= self.allowed, self.system.chance()
-        return decide(error, self.retry, self.retry.wait(self.attempt, chance), last, self.state)
+    def fault(self, complaint: str, error: BaseException) -> None:
+        """Log a failure that is not the job's own."""
+        self.system.telemetry.fault(complaint, error, self.logger)
 
-    def renew_leases(self) -> None:
-        for lease in self.leases:
-            lease.renew()
+    def close(self) -> None:
+        """Drop the features, which refer back to the run and so would keep its body in memory."""
+        self.features = ()
+
+
+class _RunLogger(JobLogger):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run.system.telemetry.logger, run.name, run.id, run.attempts.number)
+        self._watch = run.watch
+
+    def isEnabledFor(self, level: int) -> bool:
+        watch, enabled = self._watch, super().isEnabledFor(level)
+        if enabled and watch.lingers and watch.thread == threading.get_ident():
+            # Nothing can stop a thread that runs away, and it would flood the log.
+            watch.late_lines += 1
+            return watch.late_lines <= _MAX_LATE_LINES
+        return enabled

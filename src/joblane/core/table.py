@@ -1,57 +1,138 @@
-"""Changing one item of the store while others do the same."""
+"""The table as steps use it."""
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
+from typing import Any
 
-from joblane.core.ports import Item, Key, Value
-from joblane.core.system import System
+from joblane.core.calls import Call, Merged, Shared
+from joblane.core.clock import Clock
+from joblane.core.ports import Item, Key, Store, Value
 from joblane.errors import BackendError
+
+#: Gets {} for no item, and returns None to leave the item as it is. It may be called again.
+Change = Callable[[Value], Value | None]
+Lifetime = float | Callable[[Value], float]
 
 _TRIES = 25
 
 
-class Cell:
-    """One item, with the last sight of it. A write that guesses right needs no read.
+class Table:
+    """Each method returns a call to await. A `lifetime` is the seconds until an item expires."""
 
-    Unless the item is `expected`, the first guess is that it is absent. A wrong guess costs a
-    write, which is five reads.
+    def __init__(self, store: Callable[[], Store], clock: Clock, chance: Callable[[], float]):
+        self.store = store
+        self.clock = clock
+        self.chance = chance
+
+    async def get(self, key: Key) -> Value | None:
+        item = await Shared(self._get, key)
+        return item.value if item else None
+
+    def put(self, key: Key, value: Value, lifetime: float) -> Call[None]:
+        return Call(self.store().put, key, value, self.clock.now() + lifetime)
+
+    def delete(self, key: Key) -> Call[None]:
+        return Call(self.store().delete, key)
+
+    def _get(self, key: Key) -> Item | None:
+        return self.store().get(key)
+
+
+class _Update:
+    result: Value | Exception | None = None
+
+    def __init__(self, change: Change, lifetime: Lifetime, expected: bool) -> None:
+        self.change = change
+        self.lifetime = lifetime
+        self.expected = expected
+
+
+class Cell:
+    """One item that others may be changing too, with the last sight of it.
+
+    A write that guesses right needs no read, and the changes that meet in this process go in
+    one write.
     """
 
-    def __init__(
-        self,
-        system: System,
-        key: Key,
-        lifetime: float | Callable[[Value], float],
-        expected: bool = False,
-    ) -> None:
-        self._expected = expected
-        self._system = system
+    def __init__(self, table: Table, key: Key) -> None:
+        self._table = table
         self._key = key
-        self._lifetime = lifetime
         self._seen: Item | None = None
+        self._known = False
+        self._waiting: list[_Update] = []
+        self._lock = threading.Lock()
 
-    def update(self, change: Callable[[Value], Value | None]) -> Value:
-        """Apply `change`, which gets {} for no item and returns None to leave it as it is."""
-        store, clock = self._system.store, self._system.clock
-        seen, fresh, self._seen = self._seen, False, None
-        if seen is None and self._expected:
-            seen, fresh = store.get(self._key), True
+    def look(self) -> Shared[None]:
+        """Read the item ahead of an update."""
+        return Shared(self._look)
+
+    def update(self, change: Change, lifetime: Lifetime, expected: bool = False) -> Merged[Value]:
+        """Apply `change`, and give the item's value after it.
+
+        Unless the item is `expected`, the first guess is that it is absent. A wrong guess costs
+        a write, which is five reads.
+        """
+        return Merged(self._update, item=_Update(change, lifetime, expected))
+
+    def _look(self) -> None:
+        with self._lock:
+            self._read()
+
+    def _read(self) -> None:
+        self._seen, self._known = self._table.store().get(self._key), True
+
+    def _update(self, updates: list[_Update]) -> list[Any]:
+        self._waiting += updates
+        with self._lock:
+            if updates[0].result is None:  # Or another thread has taken them along.
+                taken = [self._waiting.pop(0) for _ in range(len(self._waiting))]
+                results: list[Any] = [BackendError("The write was cut short.")] * len(taken)
+                try:
+                    results = self._write(taken)
+                except Exception as error:
+                    results, self._seen, self._known = [error] * len(taken), None, False
+                finally:
+                    for update, result in zip(taken, results, strict=True):
+                        update.result = result
+        return [update.result for update in updates]
+
+    def _write(self, updates: list[_Update]) -> list[Value | Exception]:
+        table = self._table
+        if fresh := not self._known and all(update.expected for update in updates):
+            self._read()
         for tries in range(_TRIES):
-            value = change(seen.value if seen else {})
-            if value is None and fresh:
-                break
-            if value is None:
-                seen = store.get(self._key)
-            else:
-                lifetime = self._lifetime(value) if callable(self._lifetime) else self._lifetime
-                written, seen = store.swap(self._key, seen, value, clock.now() + lifetime)
+            results, changed = _applied(updates, self._seen.value if self._seen else {})
+            if changed:
+                value, lifetime = changed
+                expires = table.clock.now() + lifetime
+                written, self._seen = table.store().swap(self._key, self._seen, value, expires)
+                self._known = True
                 if written:
-                    break
+                    return results
                 if tries > 1:
-                    clock.sleep(self._system.chance() * 0.005 * tries)
+                    table.clock.sleep(table.chance() * 0.005 * tries)
+            elif fresh:
+                return results
+            else:
+                self._read()
             fresh = True
-        else:
-            raise BackendError("Too many writers are changing one item of the table.")
-        self._seen = seen
-        return seen.value if seen else {}
+        raise BackendError("Too many writers are changing one item of the table.")
+
+
+def _applied(
+    updates: list[_Update], value: Value
+) -> tuple[list[Value | Exception], tuple[Value, float] | None]:
+    """Return each update's result, and the value to write with its lifetime, if any."""
+    results: list[Value | Exception] = []
+    changed = None
+    for update in updates:
+        try:
+            if (new := update.change(value)) is not None:
+                lifetime = update.lifetime
+                value, changed = new, (new, lifetime(new) if callable(lifetime) else lifetime)
+            results.append(value)
+        except Exception as error:
+            results.append(error)
+    return results, changed

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from joblane.core.telemetry import NET_FAILURES
+from joblane.core.metrics import NET_FAILURES
 from joblane.deploy import names
 from joblane.deploy.dashboard import AGE, DEPTH, Metrics
 from joblane.deploy.names import inline, ref, sub

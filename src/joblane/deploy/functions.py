@@ -8,10 +8,10 @@ from typing import Any
 from joblane.deploy import alarms, bundle, limits, names, policies
 from joblane.deploy.draft import Draft, extend, grown, referent, variables_of
 from joblane.deploy.names import ref
+from joblane.deploy.policies import FOR_OTHERS
 from joblane.errors import DeclarationError
 from joblane.model.queue import Queue
 
-_FOR_PRODUCERS = ("ProducerPolicy", "HandOffPolicy")
 _FUNCTIONS = ("Serverless::Function", "Lambda::Function")
 
 
@@ -86,12 +86,12 @@ def _attach_policies(draft: Draft, name: str) -> None:
     own = draft.properties(name)
     role = referent(own.get("Role"))
     if "Role" not in own:
-        own["Policies"] = grown(own.get("Policies"), [*map(ref, _FOR_PRODUCERS)], name)
+        own["Policies"] = grown(own.get("Policies"), [*map(ref, FOR_OTHERS)], name)
     elif role and draft.kind(role) == "IAM::Role":
         # From the policy's side, so that a key or a queue policy may still name the role.
         condition = draft.resources[role].get("Condition")
         member = {"Fn::If": [condition, ref(role), ref("AWS::NoValue")]} if condition else ref(role)
-        for policy in _FOR_PRODUCERS:
+        for policy in FOR_OTHERS:
             extend(draft.properties(policy), "Roles", member)
     else:
         draft.notes.append(

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from joblane.core.feature import for_producers
 from joblane.deploy import names
 from joblane.deploy.names import arn, ref, sub
+from joblane.features import FEATURES
 from joblane.model.queue import Queue
 
 Statement = dict[str, Any]
@@ -18,6 +20,10 @@ CONSUME = [
     "sqs:GetQueueAttributes",
 ]
 _PRODUCE = ["sqs:SendMessage", "sqs:GetQueueAttributes"]
+#: What features need on every queue.
+GRANTED = sorted({action for grant in FEATURES.grants for action in grant.actions})
+#: The managed policies for programs other than workers, with their purposes.
+FOR_OTHERS = {grant.policy: grant.purpose for grant in (for_producers(), *FEATURES.grants)}
 STORE = [
     "dynamodb:GetItem",
     "dynamodb:PutItem",
@@ -36,19 +42,27 @@ def allow(actions: list[str], resource: Any, **more: Any) -> Statement:
 
 
 def for_function(own: Queue, queues: Sequence[Queue]) -> list[Statement]:
-    """A function may wake any queue's message, to answer its hand-off."""
     return [
         allow(CONSUME, [names.queue_arn(own)]),
         allow(["sqs:SendMessage"], [arn(names.of(own, "DeadQueue"))]),
         allow(STORE, arn(names.TABLE)),
-        allow([*_PRODUCE, "sqs:ChangeMessageVisibility"], [*map(names.queue_arn, queues)]),
+        allow([*_PRODUCE, *GRANTED], [*map(names.queue_arn, queues)]),
         *_delaying(),
     ]
 
 
-def for_producer(queues: Sequence[Queue]) -> list[Statement]:
-    sending = allow(_PRODUCE, [*map(names.queue_arn, queues)])
-    return [sending, *_delaying(), reading_outputs(), _items(["track#*", "channel#*", "group#*"])]
+def for_others(policy: str, queues: Sequence[Queue]) -> list[Statement]:
+    """Return the statements of one of `FOR_OTHERS`, from what features say that they need."""
+    grants = [grant for grant in FEATURES.grants if grant.policy == policy]
+    produces = policy == for_producers().policy
+    actions = [*(_PRODUCE if produces else ()), *(a for grant in grants for a in grant.actions)]
+    items = sorted(item for grant in grants for item in grant.items)
+    return [
+        *([allow(actions, [*map(names.queue_arn, queues)])] if actions else ()),
+        *(_delaying() if produces else ()),
+        *([_items(items)] if items else ()),
+        reading_outputs(),
+    ]
 
 
 def for_worker(queues: Sequence[Queue], by_tag: bool = False) -> list[Statement]:
@@ -57,7 +71,9 @@ def for_worker(queues: Sequence[Queue], by_tag: bool = False) -> list[Statement]
     if by_tag:
         tagged = {f"aws:ResourceTag/{names.STACK_TAG}": ref("AWS::StackName")}
         burying |= {"Resource": sub(_arn("sqs", "*")), "Condition": {"StringEquals": tagged}}
-    serving = allow([*CONSUME, "sqs:SendMessage"], [*map(names.queue_arn, queues)])
+    serving = allow(
+        [*dict.fromkeys([*CONSUME, "sqs:SendMessage", *GRANTED])], [*map(names.queue_arn, queues)]
+    )
     return [serving, burying, allow(STORE, arn(names.TABLE)), *_delaying(), reading_outputs()]
 
 
@@ -72,11 +88,6 @@ def _delaying() -> list[Statement]:
 
 def _arn(service: str, resource: str) -> str:
     return f"arn:${{AWS::Partition}}:{service}:${{AWS::Region}}:${{AWS::AccountId}}:{resource}"
-
-
-def answering(queues: Sequence[Queue]) -> list[Statement]:
-    waking = allow(["sqs:ChangeMessageVisibility"], [names.queue_arn(queue) for queue in queues])
-    return [waking, _items(["handoff#*"]), reading_outputs()]
 
 
 def _items(keys: list[str]) -> Statement:

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from joblane.deploy import documents
 from joblane.errors import ConfigurationError, suggest
 from joblane.router import Router
 
@@ -111,8 +112,6 @@ class Project:
     @property
     def samconfig(self) -> dict[str, Any]:
         """SAM's saved settings, by environment."""
-        from joblane.deploy import documents
-
         for ending, read in (
             ("toml", read_toml),
             ("yaml", documents.read),

@@ -7,7 +7,7 @@ import sysconfig
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from joblane.core.telemetry import NAMESPACE
+from joblane.core.metrics import NAMESPACE, are_disabled
 from joblane.deploy import bundle, documents, encryption, functions, limits, queues, soundness
 from joblane.deploy.dashboard import Metrics
 from joblane.deploy.draft import variables_of
@@ -123,8 +123,7 @@ def _complete(project: Project, template: Template, generated: list[str]) -> Non
 
 
 def _metrics(project: Project, variables: dict[str, Any]) -> Metrics | None:
-    disabled = str(variables.get("POWERTOOLS_METRICS_DISABLED")).lower() in ("1", "true")
-    if disabled or not project.router.system.telemetry.metrics:
+    if are_disabled(variables) or not project.router.system.telemetry.metrics:
         return None
     namespace = variables.get("POWERTOOLS_METRICS_NAMESPACE", NAMESPACE)
     return Metrics(namespace, variables.get("POWERTOOLS_SERVICE_NAME", ref("AWS::StackName")))

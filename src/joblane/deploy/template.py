@@ -16,7 +16,7 @@ from joblane.model.queue import Queue
 from joblane.model.registry import Registry
 from joblane.model.spec import JobSpec
 
-_POLICIES = ("ProducerPolicy", "WorkerPolicy", "HandOffPolicy")
+_POLICIES = (*policies.FOR_OTHERS, "WorkerPolicy")
 _ROOM_FOR_KEYS = 600
 _ROOM_FOR_SAM = 20
 
@@ -175,11 +175,11 @@ class Template:
         working = policies.for_worker(self.queues)
         if limits.size(working) > limits.MAX_POLICY - _ROOM_FOR_KEYS:
             working = policies.for_worker(self.queues, by_tag=True)
-        for name, purpose, statements in (
-            ("ProducerPolicy", "Enqueue and follow jobs", policies.for_producer(self.queues)),
-            ("HandOffPolicy", "Answer jobs that were handed off", policies.answering(self.queues)),
-            ("WorkerPolicy", "Run jobs", working),
-        ):
+        others = [
+            (name, purpose, policies.for_others(name, self.queues))
+            for name, purpose in policies.FOR_OTHERS.items()
+        ]
+        for name, purpose, statements in (*others, ("WorkerPolicy", "Run jobs", working)):
             policy = {"Description": purpose, "PolicyDocument": policies.document(*statements)}
             self.draft.add(name, "IAM::ManagedPolicy", policy)
 

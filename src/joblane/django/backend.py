@@ -15,12 +15,12 @@ from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist
 from django.utils import timezone
 from django.utils.module_loading import autodiscover_modules
 
-from joblane.core.produce import when_released
 from joblane.django import results
 from joblane.django.runner import Runner
 from joblane.django.values import pack
 from joblane.errors import ConfigurationError, JoblaneError
 from joblane.model.queue import Queue
+from joblane.producer.enqueue import when_released
 from joblane.router import Router
 
 _LONGEST_ID = 512
@@ -67,7 +67,7 @@ class JoblaneBackend(BaseTaskBackend):  # type: ignore[misc]
         at = timezone.make_aware(at) if at and timezone.is_naive(at) else at
         data = {"args": pack(args), "kwargs": pack(kwargs)}
         job = runner.router.prepare(task.module_path, data, queue=task.queue_name, at=at)
-        id, record = job.message["id"], results.new_record(task, data)
+        id, record = job.envelope.fields["id"], results.new_record(task, data)
         record |= {"enqueued_at": runner.records.now(), "run_after": at and at.timestamp()}
         result = runner.result(id, record)
 

@@ -13,7 +13,6 @@ from django.utils import timezone
 
 from joblane.core.failure import describe
 from joblane.core.ports import Key, Value, as_stored
-from joblane.core.table import Cell
 from joblane.django.values import pack, unpack
 from joblane.errors import InvalidOutputError
 from joblane.model.queue import REMEMBERED
@@ -21,6 +20,12 @@ from joblane.router import Router
 
 # Together these fit in one item.
 _MAX_ARGUMENTS, _MAX_RETURNED, _MAX_ERRORS = 100_000, 200_000, 10
+#: Where the errors are that records of format version 1 name.
+_MOVED = {
+    "joblane.declarations.errors": "joblane.errors",
+    "joblane.execution.observing.failure": "joblane.core.failure",
+    "joblane.execution.producing.producer": "joblane.producer.bulk",
+}
 _TIMES = ("enqueued_at", "started_at", "last_attempted_at", "finished_at")
 
 
@@ -50,9 +55,16 @@ class Records:
         if len(as_stored(data)) > _MAX_ARGUMENTS:
             record = record | {"data": {}}
         wait = max((record.get("run_after") or 0) - self.now(), 0)
-        cell = Cell(self._router.system, _key(id), REMEMBERED + wait, "started_at" in record)
-        stands = cell.update(lambda was: None if was.get("status") == "SUCCESSFUL" else record)
-        return stands | {"data": data}
+        system = self._router.system
+
+        async def write() -> Value:
+            cell, expected = system.cell(_key(id)), "started_at" in record
+            return await cell.update(unless_successful, REMEMBERED + wait, expected)
+
+        def unless_successful(was: Value) -> Value | None:
+            return None if was.get("status") == "SUCCESSFUL" else record
+
+        return system.drive(write()) | {"data": data}
 
 
 def new_record(task: Any, data: Any) -> Value:
@@ -95,7 +107,7 @@ def task_result(task: Any, alias: str, id: str, record: Value) -> Any:
         kwargs=data.get("kwargs", {}),
         backend=alias,
         errors=[
-            TaskError(exception_class_path=path, traceback=text)
+            TaskError(exception_class_path=_as_named_now(path), traceback=text)
             for path, text in record.get("errors", ())
         ],
         worker_ids=["joblane"] * record.get("attempts", 0),
@@ -103,6 +115,11 @@ def task_result(task: Any, alias: str, id: str, record: Value) -> Any:
     )
     object.__setattr__(result, "_return_value", unpack(record.get("returned")))
     return result
+
+
+def _as_named_now(path: str) -> str:
+    module, _, name = path.rpartition(".")
+    return f"{_MOVED.get(module, module)}.{name}"
 
 
 def _time(moment: float | None) -> datetime | None:

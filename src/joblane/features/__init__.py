@@ -1,1 +1,35 @@
-"""One module for each feature."""
+"""One module for each feature, and the one list of them."""
+
+from joblane.core.feature import Features
+from joblane.features import (
+    chains,
+    channels,
+    context,
+    groups,
+    handoff,
+    limits,
+    middleware,
+    once,
+    schedules,
+    tracing,
+    tracking,
+    triggers,
+)
+
+#: A run is admitted from the top down, and its end is passed on from the bottom up.
+FEATURES = Features(
+    [
+        triggers.Triggers,
+        once.Once,
+        handoff.HandOff,
+        schedules.Turn,
+        limits.Slot,
+        channels.Events,
+        groups.Member,
+        tracking.Tracking,
+        chains.Chain,
+        tracing.Tracing,
+        middleware.Middleware,
+    ],
+    context.RunContext,
+)

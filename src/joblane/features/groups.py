@@ -6,30 +6,32 @@ and contends with nobody. Whoever finds a node full marks its totals in the node
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from joblane.core import produce as producer
-from joblane.core.ports import Value
-from joblane.core.produce import Prepared
+from pydantic_core import core_schema
+
+from joblane.core import produce
+from joblane.core.calls import Merged, gather
+from joblane.core.feature import Feature, Needs, for_producers
+from joblane.core.outcome import Finished, Outcome, Skipped
+from joblane.core.ports import Key, Prepared, Value
 from joblane.core.run import current
 from joblane.core.system import System
 from joblane.errors import InvalidDataError, UnknownJobError
-from joblane.features import chains, channels
-from joblane.model.message import Link, Member, digest, new_id
+from joblane.features import chains
+from joblane.model.message import COUNT, NAME, Envelope, digest, new_id, object_of
 from joblane.model.queue import LONGEST_DELAY, REMEMBERED
-from joblane.producer.bulk import send_many
-from joblane.producer.options import Successor
-
-if TYPE_CHECKING:
-    from joblane.core.run import Run
 
 _FAN = 64  # so that a node is one write unit
 _LIFETIME = LONGEST_DELAY + REMEMBERED
 _PAGE = 1000
+_SIZE = core_schema.int_schema(ge=1, le=10**9)
 
 
 class Progress(NamedTuple):
+    """How many members a group has, and how many of them have ended each way."""
+
     size: int
     done: int
     dead: int
@@ -43,93 +45,127 @@ class Group:
         self.id = id
 
     def progress(self) -> Progress:
-        store, pk = self._system.store, f"group#{self.id}"
-        if not (record := store.get((pk, "record"))):
+        """Count the members that have ended."""
+        store, key = self._system.store, _record_key(self.id)
+        if not (record := store.get(key)):
             raise UnknownJobError(f"No group has the id {self.id!r}.")
         done = dead = 0
         after = "0"
-        while leaves := [row for row in store.scan(pk, after, _PAGE) if row[0].startswith("0/")]:
+        while leaves := [row for row in store.scan(key[0], after, _PAGE) if row[0][:2] == "0/"]:
             done += sum(mark[0] for _, leaf in leaves for mark in leaf.values())
             dead += sum(mark[1] for _, leaf in leaves for mark in leaf.values())
             after = leaves[-1][0]
         return Progress(record.value["size"], done, dead)
 
 
+class Member(Feature):
+    needs = Needs("a group", for_producers("group#*"))
+    fields = {"member": object_of({"group": NAME, "index": COUNT, "size": _SIZE}, {})}
+    inherited = identifying = ("member",)
+
+    async def commit(self, outcome: Outcome) -> None:
+        if isinstance(outcome, Skipped):
+            # A group must not wait for a member that will never run.
+            if (outcome.twin or {}).get("member") != self.run.fields["member"]:
+                await self._count(done=not outcome.cancelled)
+        elif not isinstance(outcome, Finished):
+            await self._count(done=False)
+        elif outcome.next is None:
+            await self._count(done=True)
+
+    async def _count(self, done: bool) -> None:
+        member = self.run.fields["member"]
+        id, index, width = member["group"], member["index"], member["size"]
+        totals, level = [int(done), int(not done)], 0
+        while True:
+            index, field = divmod(index, _FAN)
+            key = (f"group#{id}", f"{level}/{index:08}")
+            # Read beside the top node's mark, in case that is the last.
+            reads = [self.system.table.get(_record_key(id))] if width <= _FAN else []
+            marks, *records = await gather([self._mark(key, str(field), totals), *reads])
+            assert marks
+            if len(marks) < min(_FAN, width - index * _FAN):
+                return
+            totals = [sum(mark[column] for mark in marks.values()) for column in (0, 1)]
+            width, level = -(-width // _FAN), level + 1
+            if width == 1:
+                if records[0] and "then" in records[0]:
+                    await Merged(_call_back, self.system, id, item=(records[0], totals))
+                return
+
+    async def _mark(self, key: Key, field: str, totals: list[int]) -> Value:
+        return await Merged(_mark, self.system, key, item=(field, totals))
+
+
 def start(
     system: System,
-    jobs: Iterable[Prepared],
-    then: Successor | str | None,
+    members: Sequence[Prepared],
+    then: chains.Successor | str | None,
     data: Mapping[str, Any],
     key: str | None,
-) -> Group:
+) -> tuple[Group, Iterable[Prepared]]:
+    """Write a group's record. Return the group, and the jobs that are then to be sent."""
     if not isinstance(data, Mapping):
         raise InvalidDataError(f"A group's data is a dict of arguments, not {type(data).__name__}.")
-    members = list(map(producer.as_prepared, jobs))
-    id, parent = digest(key) if key else new_id(), current.get()
-    record: dict[str, Any] = {"size": len(members)}
-    if then:
-        record |= _callback_fields(system, then, data)
+    id, size = digest(key) if key else new_id(), len(members)
+    record: Value = {"size": size} | (_callback_fields(system, then, data) if then else {})
     # An empty group calls back at once, so the callback's data need never be stored.
     stored = record if members else _spent(record)
-    _, kept = system.store.swap((f"group#{id}", "record"), None, stored, _expiry(system))
+    _, kept = system.store.swap(_record_key(id), None, stored, system.clock.now() + _LIFETIME)
     assert kept
-    if kept.value["size"] != len(members):
+    if kept.value["size"] != size:
         raise InvalidDataError(f"The group with key {key!r} has {kept.value['size']} members.")
-
-    def enrol(numbered: tuple[int, Prepared]) -> Prepared:
-        index, (to, message, outgoing) = numbered
-        member: Member = {"group": id, "index": index, "size": len(members)}
-        return producer.pack(
-            system, to, {**message, "member": member}, outgoing.delay, outgoing.group
-        )
-
-    callback = kept.value.get("then", {}).get("id") or kept.value.get("called")
-    if parent:
-        channels.publish(parent, "group", {"group": id, "size": len(members), "next": callback})
-    send_many(system, enumerate(members), enrol)
-    if then and callback and not members:
-        _send(system, record | {"then": record["then"] | {"id": callback}}, [0, 0])
-    return Group(system, id)
+    called = kept.value.get("then", {}).get("id") or kept.value.get("called")
+    if parent := current.get():
+        parent.announce("group", {"group": id, "size": size, "next": called})
+    if then and called and not members:
+        record["then"] = {**record["then"], "id": called}
+        return Group(system, id), [_callback(system, record, [0, 0])]
+    return Group(system, id), _enrolled(system, id, members)
 
 
-def count(run: Run, done: bool) -> None:
-    if not (member := run.message.get("member")):
-        return None
-    store, index, width = run.system.store, member["index"], member["size"]
-    totals, level = [int(done), int(not done)], 0
-    while True:
-        index, field = divmod(index, _FAN)
-        key = (f"group#{member['group']}", f"{level}/{index:08}")
-        marks = store.mark(key, str(field), totals, _expiry(run.system))
-        if len(marks) < min(_FAN, width - index * _FAN):
-            return None
-        totals = [sum(mark[column] for mark in marks.values()) for column in (0, 1)]
-        width, level = -(-width // _FAN), level + 1
-        if width == 1:
-            return _call_back(run.system, member["group"], totals)
+def callback(system: System, id: str) -> chains.Link | None:
+    """Return the job that is to run when a group has ended, unless it has been sent."""
+    record = system.store.get(_record_key(id))
+    return record.value.get("then") if record else None
 
 
-def _callback_fields(system: System, then: Successor | str, data: Mapping[str, Any]) -> Value:
-    signature = system.registry.find(then if isinstance(then, str) else then.name).signature
+def _enrolled(system: System, id: str, members: Sequence[Prepared]) -> Iterator[Prepared]:
+    for index, (to, envelope, outgoing) in enumerate(members):
+        member = {"group": id, "index": index, "size": len(members)}
+        yield produce.pack(system, to, envelope.changed(member=member), outgoing.delay)
+
+
+def _callback_fields(
+    system: System, then: chains.Successor | str, data: Mapping[str, Any]
+) -> Value:
     link, parent = chains.link(system, then), current.get()
-    headers = {**(parent.headers if parent else {}), **link.get("headers", {})}
+    signature = system.registry.find(link["job"]).signature
+    inherited = chains.heritage(system, parent.delivery.envelope if parent else Envelope({}))
+    headers = {**(inherited.fields.get("headers") or {}), **link.get("headers", {})}
     content = signature.carry({**data, "done": 0, "dead": 0}, headers)
     signature.read({**content, "headers": headers})
-    inherited = {k: parent.message.get(k) for k in ("channel", "headers", "hops")} if parent else {}
-    inherited["unset"] = content.get("unset")
-    return {"then": link, "data": content["data"], "inherited": inherited}
+    kept = inherited.changed(member=None, unset=content.get("unset")).fields
+    return {"then": link, "data": content["data"], "inherited": kept}
 
 
-def _call_back(system: System, id: str, totals: list[int]) -> None:
-    key = (f"group#{id}", "record")
-    if (record := system.store.get(key)) and "then" in record.value:
-        _send(system, record.value, totals)
-        system.store.put(key, _spent(record.value), _expiry(system))
+def _mark(system: System, key: Key, marks: list[tuple[str, list[int]]]) -> list[Value]:
+    node = system.store.mark(key, dict(reversed(marks)), system.clock.now() + _LIFETIME)
+    return [node] * len(marks)
 
 
-def _send(system: System, record: Value, totals: list[int]) -> None:
+def _call_back(system: System, id: str, ends: list[tuple[Value, list[int]]]) -> list[None]:
+    record, totals = ends[0]
+    system.drive(produce.send(system, _callback(system, record, totals)))
+    system.store.put(_record_key(id), _spent(record), system.clock.now() + _LIFETIME)
+    return [None] * len(ends)
+
+
+def _callback(system: System, record: Value, totals: list[int]) -> Prepared:
     data = record["data"] | {"done": totals[0], "dead": totals[1]}
-    chains.send(system, record["then"], data, record.get("inherited", {}))
+    return chains.follow(
+        system, record["then"], {"data": data}, Envelope(record.get("inherited", {}))
+    )
 
 
 def _spent(record: Value) -> Value:
@@ -137,11 +173,5 @@ def _spent(record: Value) -> Value:
     return {"size": record["size"], "called": record.get("then", {}).get("id")}
 
 
-def _expiry(system: System) -> float:
-    return system.clock.now() + _LIFETIME
-
-
-def callback(system: System, id: str) -> Link | None:
-    """Return the job that is to run when a group has ended, unless it has been sent."""
-    record = system.store.get((f"group#{id}", "record"))
-    return record.value.get("then") if record else None
+def _record_key(id: str) -> Key:
+    return f"group#{id}", "record"

@@ -7,16 +7,18 @@ item and makes the message visible, so that the ordinary lifecycle settles it.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from joblane.core.calls import Call
 from joblane.core.failure import Failure, RecordedError, business_result, describe
-from joblane.core.outcome import Outcome, deferred
-from joblane.core.ports import MAX_VALUE, Address, Value, as_stored
+from joblane.core.feature import Feature, Grant, Needs
+from joblane.core.outcome import Away, Dead, Deferred, Outcome, is_away, replay
+from joblane.core.ports import Address, Value
+from joblane.core.results import storable
 from joblane.core.system import System
-from joblane.core.table import Cell
+from joblane.core.table import Change
 from joblane.errors import (
     BusinessError,
-    InvalidOutputError,
     JobFailedError,
     JoblaneError,
     JobTimeoutError,
@@ -25,65 +27,89 @@ from joblane.errors import (
 )
 from joblane.model.message import new_id
 from joblane.model.queue import MAX_STAY, RETENTION
-from joblane.units import Duration, seconds
+from joblane.units import HOUR, Duration, seconds
 
-if TYPE_CHECKING:
-    from joblane.core.run import Run
-
-
-def begin(run: Run, timeout: Duration) -> str:
-    if not run.source:
-        raise JoblaneError("Only a job that came from a queue can be handed off.")
-    token = new_id()
-    until = run.system.clock.now() + seconds(timeout, "hand_off's timeout", 1, MAX_STAY - 3600)
-    _cell(run.system, token, new=True).update(lambda _: {"job": run.name, "until": until})
-    run.token, run.token_until = token, until
-    return token
+_LATE = {"answer": {"late": True}}
 
 
-def withdraw(run: Run) -> None:
-    """The job failed after taking a token, so an answer must not seem to count."""
-    assert run.token
-    token, run.token = run.token, None
-    _cell(run.system, token).update(lambda value: {**value, "answer": {"late": True}})
+class HandOff(Feature):
+    """It joins a run when the job takes a token, or when its history has one."""
 
+    needs = Needs(
+        "hand_off",
+        Grant(
+            "HandOffPolicy",
+            "Answer jobs that were handed off",
+            items=["handoff#*"],
+            actions=["sqs:ChangeMessageVisibility"],
+        ),
+    )
+    notes = ("token",)
 
-def park(run: Run) -> None:
-    """Let an answer wake the message, now that its visibility has been set."""
-    assert run.token and run.source
-    where = {"queue": run.source.queue.name, "receipt": run.record["receiptHandle"]}
-    value = _cell(run.system, run.token).update(lambda value: {**value, **where})
-    if "answer" in value:
-        _wake(run.system, value)
+    _token: str | None = None
+    _until = 0.0
 
+    def begin(self, timeout: Duration) -> str:
+        if not self.run.delivery.source:
+            raise JoblaneError("Only a job that came from a queue can be handed off.")
+        if not self._token:
+            system, token = self.system, new_id()
+            until = system.clock.now() + seconds(timeout, "hand_off's timeout", 1, MAX_STAY - HOUR)
+            record = {"job": self.run.name, "until": until}
+            system.drive(_update(system, token, lambda _: record, expected=False))
+            self._token, self._until = token, until
+        return self._token
 
-def verdict(run: Run, token: str) -> Outcome:
-    now = run.system.clock.now()
+    def returned(self) -> Outcome | None:
+        return Away(max(self._until - self.system.clock.now(), 0)) if self._token else None
 
-    def expire(value: Value) -> Value | None:
-        overdue = "answer" not in value and value.get("until", 0) <= now
-        return {**value, "answer": {"late": True}} if overdue else None
+    async def admit(self) -> Outcome | None:
+        attempts, now = self.run.attempts, self.system.clock.now()
+        assert attempts.history
 
-    value = _cell(run.system, token).update(expire)
-    match value.get("answer"):
-        case None:
-            run.token, run.token_until = token, value["until"]
-            return deferred("it is handed off", value["until"] - now)
-        case {"late": True}:
-            return run.decide(JobTimeoutError(f"Nobody completed job {run.name!r} in time."))
-        case {"failure": failure, "permanent": permanent}:
-            error = RecordedError(Failure(*failure))
-            return Outcome("dead", error=error) if permanent else run.decide(error)
-    return run.replay(value["answer"])
+        def expire(value: Value) -> Value | None:
+            overdue = "answer" not in value and value.get("until", 0) <= now
+            return value | _LATE if overdue else None
+
+        value = await _update(self.system, attempts.history["token"], expire)
+        match value.get("answer"):
+            case None:
+                self._token = attempts.history["token"]
+                return Deferred("it is handed off", value["until"] - now, away=True)
+            case {"late": True}:
+                late = JobTimeoutError(f"Nobody completed job {self.run.name!r} in time.")
+                return attempts.decide(late)
+            case {"failure": failure, "permanent": permanent}:
+                error = RecordedError(Failure(*failure))
+                return Dead(error) if permanent else attempts.decide(error)
+        return replay(value["answer"])
+
+    async def secure(self, outcome: Outcome) -> None:
+        if self._token and is_away(outcome):
+            self.run.attempts.note(token=self._token)
+            self.urgent = True  # Only the history ties an answer to this message.
+        elif self._token:
+            # The job failed after taking a token, so an answer must not seem to count.
+            token, self._token = self._token, None
+            await _update(self.system, token, lambda value: value | _LATE)
+
+    async def hidden(self) -> None:
+        """Let an answer wake the message, now that its visibility has been set."""
+        delivery = self.run.delivery
+        if self._token and delivery.source:
+            where = {
+                "queue": delivery.source.queue.name,
+                "receipt": delivery.record["receiptHandle"],
+            }
+            value = await _update(self.system, self._token, lambda value: value | where)
+            if "answer" in value:
+                await Call(_wake, self.system, value)
 
 
 def complete(system: System, token: str, output: Any) -> None:
     def answer(job: str) -> Value:
         returns = system.registry.find(job).signature.output
-        result = returns.dump(returns.check(output))
-        if len(as_stored(result)) > MAX_VALUE:
-            raise InvalidOutputError(f"The output is too large to store ({MAX_VALUE:,} bytes).")
-        return result
+        return storable(job, returns.dump(returns.check(output)))
 
     _answer(system, token, answer)
 
@@ -105,7 +131,7 @@ def _answer(system: System, token: str, answer: Callable[[str], Value]) -> None:
             return None
         return {**value, "answer": answer(value["job"]), "by": mine}
 
-    value = _cell(system, token).update(change)
+    value = system.drive(_update(system, token, change))
     if value.get("by") != mine:
         raise UnknownJobError("That token is unknown, has been answered, or has run out.")
     if "receipt" in value:
@@ -120,5 +146,5 @@ def _wake(system: System, value: Value) -> None:
         system.telemetry.fault("the answer is kept, and takes effect at the timeout", error)
 
 
-def _cell(system: System, token: str, new: bool = False) -> Cell:
-    return Cell(system, (f"handoff#{token}", "-"), RETENTION, expected=not new)
+async def _update(system: System, token: str, change: Change, expected: bool = True) -> Value:
+    return await system.cell((f"handoff#{token}", "-")).update(change, RETENTION, expected)

@@ -2,108 +2,142 @@
 
 from __future__ import annotations
 
-from joblane.core import attempts
+from joblane.core.calls import gather
+from joblane.core.feature import Feature, Needs
 from joblane.core.leases import Lease
-from joblane.core.outcome import CANCELLED, Outcome, deferred, skipped
-from joblane.core.ports import Value
-from joblane.core.run import Run
-from joblane.errors import BackendError
-from joblane.model.message import digest, tick_id
-
-_TRIES = 3
-_SOON = 5
+from joblane.core.outcome import (
+    Dead,
+    Deferred,
+    Finished,
+    Outcome,
+    Skipped,
+    Snoozed,
+    delay_of,
+    is_away,
+    replay,
+)
+from joblane.core.ports import MAX_VALUE, Value, as_stored
+from joblane.model.message import FLAG, digest, tick_id, tick_of
 
 
 class Once(Lease):
-    """A record that is `done` may still have a result `owed` to the followers of one message."""
+    """A record that is `done` may still have a result `owed` to the followers of one message.
+
+    That lets it be written before the result has been passed on.
+    """
+
+    needs = Needs("once=")
+    options = {"once": False}
+    fields = {"once": FLAG}
+    admits_replays = True
 
     #: Whether no delivery of this id came before.
     first = True
-    _owed: Value | None = None
+    _refusal: Outcome | None = None
+    #: Whether the record is this run's to finish, now that its lease is over.
+    _open = False
+    #: Whether the record says that the job is done.
+    _done = False
 
-    def take(self) -> Outcome | None:
-        return super().take() or self._replay()
+    def can_do_without_table(self) -> bool:
+        """Ticks and successors are better repeated than not run."""
+        spec = self.run.delivery.spec
+        return not (spec and self.is_declared(spec))
 
-    def meet(self, value: Value) -> Outcome | None:
-        """Return what a record under another of the job's names means for this run."""
-        self.claim(value)
-        return self.refusal or self._replay()
+    async def admit(self) -> Outcome | None:
+        run, history = self.run, self.run.attempts.history or {}
+        assert run.delivery.spec
+        # A delivery that comes again only to end the job has the lease of the one that ran it.
+        self.owner = history.get("lease") or history.get("token") or ""
+        # By the name in the message, which a release from before a rename goes by too.
+        own = run.fields["job"]
+        names = [name for name in (run.name, *run.delivery.spec.aliases) if name != own]
+        earlier = await gather(self.system.table.get(self._key(name)) for name in names)
+        for value in filter(None, earlier):
+            self._claim(value)
+            if self._refusal:
+                return self._refusal
+        await self.take(self.system.cell(self._key(own)), self._claim)
+        self.first &= not any(earlier)
+        self._open = self._done = isinstance(self._refusal, Finished)
+        return self._refusal
 
-    def claim(self, value: Value) -> Value | None:
-        run, history = self.run, self.run.history or {}
-        self.first, self.refusal, self._owed = not value, None, None
-        held_for = value.get("until", 0) - run.system.clock.now()
-        if value.get("owed", {}).get("to") == self._followers():
-            self._owed = value["owed"]["result"]
-            return None
-        if value.get("done") or value.get("step", 0) > run.step:
-            self.refusal = skipped("duplicate")
-            run.member_of_twin = value.get("member")
-        elif held_for > 0 and value["owner"] not in (history.get("token"), history.get("lease")):
-            self.refusal = self.wait("a duplicate is running", held_for)
-        lease = {"owner": self.owner, "until": self.until(), "step": run.step}
-        return None if self.refusal else lease
-
-    def give_up(self) -> None:
-        run = self.run
-        assert run.outcome
-        kind, member = run.outcome.kind, run.message.get("member")
-        if kind in ("finished", "skipped") and run.outcome.reason != CANCELLED:
-            self._complete({"done": True, "member": member})
-        elif kind == "deferred" and run.result is not None:
-            owed = {"to": self._followers(), "result": run.result}
-            self._complete({"done": True, "member": member, "owed": owed})
-        elif kind == "snoozed" and run.acknowledged:
-            self.change_if_held(lambda _: {"step": run.step + 1, "member": member})
-        elif run.token:
-            self.change_if_held(lambda v: {**v, "owner": run.token, "until": run.token_until})
+    async def release(self, outcome: Outcome) -> None:
+        step, attempts = self.run.step, self.run.attempts
+        if isinstance(outcome, Finished | Skipped) and not _is_cancelled(outcome):
+            attempts.note(lease=self.owner)
+            self._open = True
+            if not (self.run.is_awaited and self._has_followers):
+                self.urgent = True  # Unless the record can be written now.
+                await self._record(outcome.result or {} if isinstance(outcome, Finished) else None)
+                self.urgent = not self._done
+        elif is_away(outcome):
+            attempts.note(lease=self.owner)
+            until = self.system.clock.now() + delay_of(outcome)
+            await self.change_if_ours(lambda value: {**value, "until": until})
+        elif isinstance(outcome, Snoozed) and outcome.copy:
+            self._open = self.urgent = True  # The next step can begin only once it has been sent.
         else:
-            step = 0 if kind == "dead" else run.step
-            self.change_if_held(lambda _: {"step": step})
+            await self.change_if_ours(lambda _: {"step": 0 if isinstance(outcome, Dead) else step})
 
-    def _replay(self) -> Outcome | None:
-        return None if self._owed is None else self.run.replay(self._owed)
+    async def commit(self, outcome: Outcome) -> None:
+        if self._open:
+            await self._complete({})
 
+    async def observe(self, outcome: Outcome) -> None:
+        if self._open and isinstance(outcome, Snoozed):
+            sent = {"step": self.run.step + 1, **self._twin} if self.run.acknowledged else {}
+            await self.change_if_ours(lambda _: {"step": self.run.step, **sent})
+        elif self._open and isinstance(outcome, Deferred) and not self._done:
+            await self._record(outcome.result)
+
+    def _claim(self, value: Value) -> Value | None:
+        run, self._refusal = self.run, None
+        self.first = not value
+        owed = value.get("owed", {}).get("to") == self._followers
+        held_for = value.get("until", 0) - self.system.clock.now()
+        if (value.get("done") and not owed) or value.get("step", 0) > run.step:
+            self._refusal = Skipped("duplicate", twin=value)
+        elif held_for > 0 and value["owner"] != self.owner:
+            self._refusal = self.wait("a duplicate is running", held_for)
+        elif owed:
+            self._refusal = replay(value["owed"]["result"])
+        self.held = not self._refusal
+        return {"owner": self.owner, "until": self.until(), "step": run.step} if self.held else None
+
+    async def _record(self, result: Value | None) -> None:
+        """Write that the job is done, with what a redelivery would need to pass that on."""
+        if result is None or not self._has_followers:
+            await self._complete({})
+        elif len(as_stored(result)) <= MAX_VALUE:
+            owed = {"to": self._followers, "result": result}
+            await self._complete({"owed": owed, "owner": self.owner, "until": self.until()})
+
+    async def _complete(self, debt: Value) -> None:
+        await self.change(lambda _: {"done": True, **self._twin, **debt})
+        self._done, self._open = True, bool(debt)
+
+    @property
+    def _has_followers(self) -> bool:
+        others = (type(each) for each in self.run.features if each is not self)
+        return any(kind.commit is not Feature.commit for kind in others)
+
+    @property
+    def _twin(self) -> Value:
+        """What a duplicate may differ in."""
+        return {name: self.run.fields.get(name) for name in self.system.features.identifying}
+
+    @property
     def _followers(self) -> str:
-        return digest(*map(self.run.message.get, ("then", "on_error", "member", "channel")))
+        """Stands for all that this message asks of other features."""
+        asked = sorted(self.system.features.fields - self.fields.keys())
+        return digest({name: value for name in asked if (value := self.run.fields.get(name))})
 
-    def _complete(self, record: Value) -> None:
-        for tries in range(1, _TRIES + 1):
-            try:
-                self.cell.update(lambda _: record)
-                return
-            except BackendError:
-                if tries == _TRIES:
-                    self._come_again()
-                    raise
-                self.run.system.clock.sleep(0.05 * tries)
-
-    def _come_again(self) -> None:
-        """Have the message back before the lease runs out, to write the record and no more."""
-        run = self.run
-        assert run.outcome
-        if run.source and run.outcome.kind != "skipped":
-            attempts.write(run, run.attempt - 1, result=run.result or {}, lease=self.owner)
-            run.acknowledged = False
-            run.outcome = deferred("its completion could not be written down", _SOON)
+    def _key(self, job: str) -> tuple[str, str]:
+        run, tick, data = self.run, tick_of(self.run.fields), self.run.fields.get("data")
+        is_tick = tick is not None and run.id == tick_id(run.fields["job"], data, tick)
+        return f"once#{job}#{tick_id(job, data, tick) if is_tick else run.id}", "-"
 
 
-def take_once(run: Run) -> Outcome | None:
-    assert run.spec
-    if not (run.spec.once or run.message.get("once") or run.tick is not None):
-        return None
-    first = True
-    for name in run.spec.aliases:
-        if item := run.system.store.get((_name(run, name), "-")):
-            first = False
-            if refusal := Once(run, _name(run, name)).meet(item.value):
-                return refusal
-    once = Once(run, _name(run, run.name))
-    refusal = once.take()
-    once.first &= first
-    return refusal
-
-
-def _name(run: Run, job: str) -> str:
-    is_tick = run.tick is not None and run.id == tick_id(run.name, run.data, run.tick)
-    return f"once#{job}#{tick_id(job, run.data, run.tick) if is_tick else run.id}"
+def _is_cancelled(outcome: Outcome) -> bool:
+    return isinstance(outcome, Skipped) and outcome.cancelled

@@ -2,82 +2,171 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+import contextlib
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
-from joblane.core.ports import Key, Value
+from joblane.core.feature import Feature, Needs, for_producers
+from joblane.core.outcome import (
+    Dead,
+    Deferred,
+    Failed,
+    Finished,
+    Outcome,
+    Skipped,
+    delay_of,
+    error_of,
+)
+from joblane.core.ports import Key, Prepared, Value
+from joblane.core.results import result_of, storable
+from joblane.core.run import Run
 from joblane.core.system import System
-from joblane.core.table import Cell
-from joblane.errors import UnknownJobError
+from joblane.core.table import Cell, Change
+from joblane.errors import JoblaneError, UnknownJobError
+from joblane.model.message import FLAG, NAME, Fields, new_id
 from joblane.model.queue import DEDUP_WINDOW, LONGEST_DELAY, REMEMBERED
-
-if TYPE_CHECKING:
-    from joblane.core.produce import Prepared
-    from joblane.core.run import Run
 
 _MAX_TICKETS = 500
 _MAY_RUN_AGAIN = (None, "dead", "cancelled", "failed", "unsent")
 _OWN = ("at", "tickets", "void")
 
 
-def announce(system: System, job: Prepared) -> Callable[[], None]:
-    """Write the record before the job is sent, so that it cannot overwrite a result. Return what
-    to call if the queue does not accept it.
+class Tracking(Feature):
+    """A key can be used again, so each enqueue with one has a ticket, which `cancel` makes void."""
 
-    A key can be used again, so each enqueue with one has a ticket, which `cancel` makes void.
-    """
-    message, now = job.message, system.clock.now()
-    spec = system.registry.names.get(message["job"])
-    once = message.get("once") or (spec and spec.once)
-    key = _key(message["job"], message["id"])
-    before: Value = {}
+    needs = Needs("track=", for_producers("track#*"))
+    options = {"track": False}
+    fields = {"track": FLAG, "ticket": NAME}
 
-    def change(value: Value) -> Value:
-        nonlocal before
-        before = value
-        swallowed = job.to.queue.fifo and now < value.get("at", 0) + DEDUP_WINDOW
-        repeated = once and value.get("status") not in _MAY_RUN_AGAIN
-        tickets = [*value.get("tickets", []), message.get("ticket")][-_MAX_TICKETS:]
-        fresh = {"status": "queued", "at": now, "void": value.get("void", [])}
-        return {**(value if swallowed or repeated else fresh), "tickets": tickets}
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._cell: Cell | None = None
+        #: The status that this run wrote last.
+        self._status: str | None = None
 
-    wait = (message.get("due") or now) - now
-    written = _update(system, key, change, wait)
+    @classmethod
+    def outgoing(cls, system: System, fields: Fields, options: Mapping[str, Any]) -> Fields:
+        spec = system.registry.names.get(fields["job"])
+        if not (spec and spec.options["track"]):
+            return {}
+        return {"track": True, "ticket": new_id()} if options.get("key") else {"track": True}
 
-    def retract() -> None:
-        # Should the job have got in after all, its run writes over this. A successor is sent again.
-        if not message.get("once"):
-            earlier = before or {"status": "unsent"}
-            _update(system, key, lambda v: earlier if v == written else None, wait, expected=True)
+    @classmethod
+    async def sending(
+        cls, system: System, job: Prepared, send: Callable[[], Awaitable[None]]
+    ) -> None:
+        """The record comes before the job is sent, so that it cannot overwrite a result."""
+        fields, now = job.envelope.fields, system.clock.now()
+        spec = system.registry.names.get(fields["job"])
+        once = fields.get("once") or (spec and spec.options.get("once"))
+        cell, wait = (
+            system.cell(_key(fields["job"], fields["id"])),
+            (fields.get("due") or now) - now,
+        )
+        before: Value = {}
 
-    return retract
+        def announce(value: Value) -> Value:
+            nonlocal before
+            before = value
+            swallowed = job.to.queue.fifo and now < value.get("at", 0) + DEDUP_WINDOW
+            repeated = once and value.get("status") not in _MAY_RUN_AGAIN
+            tickets = [*value.get("tickets", []), fields.get("ticket")][-_MAX_TICKETS:]
+            fresh = {"status": "queued", "at": now, "void": value.get("void", [])}
+            return {**(value if swallowed or repeated else fresh), "tickets": tickets}
 
+        written = await _update(cell, announce, wait, expected=False)
+        try:
+            await send()
+        except Exception:
+            # Should the job have got in after all, its run writes over this. A successor is sent
+            # again. The caller hears of the send, which matters more.
+            if not fields.get("once"):
+                earlier = before or {"status": "unsent"}
+                with contextlib.suppress(JoblaneError):
+                    await _update(cell, lambda value: earlier if value == written else None, wait)
+            raise
 
-def begin(run: Run) -> bool:
-    """Return False if the job was cancelled."""
-    return not _is_cancelled(run, note(run, "running", {}))
+    async def prepare(self) -> None:
+        await self._record.look()
 
+    async def admit(self) -> Outcome | None:
+        cancelled = self._is_cancelled(await self._note("running", {}))
+        return Skipped("it was cancelled", cancelled=True) if cancelled else None
 
-def note(run: Run, status: str, result: Value) -> Value:
-    def change(value: Value) -> Value | None:
-        # A duplicate must not hide how the job ended, since it may never end itself.
-        was = value.get("status")
-        if _is_cancelled(run, value) or (was in ("finished", "dead") and status != "finished"):
-            return None
-        kept: Value = {key: value[key] for key in _OWN if key in value}
-        return {"status": status, **kept, **result}
+    def review(self, outcome: Outcome) -> Outcome:
+        spec = self.run.delivery.spec
+        if not isinstance(outcome, Finished):
+            return outcome
+        if spec and self.run.started and outcome.error is None:
+            result = storable(spec.name, spec.signature.output.dump(outcome.output))
+            return outcome._replace(result=result)
+        return outcome._replace(handled=True)
 
-    wait = run.outcome.delay if run.outcome else 0
-    return _update(run.system, _key(run.message["job"], run.id), change, wait, expected=True)
+    async def secure(self, outcome: Outcome) -> None:
+        if isinstance(outcome, Finished):
+            # Whoever has the result may ask after the successor next, so that goes first.
+            self.urgent = True
+            if outcome.next is None:
+                await self._note_end(outcome)
+                self.urgent = False
+        elif not isinstance(outcome, Skipped | Dead):
+            await self._note_interruption(outcome)
 
+    async def commit(self, outcome: Outcome) -> None:
+        if isinstance(outcome, Skipped):
+            await self._inherit()
+        elif self._status != outcome.kind:
+            await self._note_end(outcome)
 
-def inherit(run: Run) -> None:
-    """Give a duplicate the record of its twin, which ran under another of the job's names."""
-    assert run.spec
-    for name in {run.spec.name, *run.spec.aliases} - {run.message["job"]}:
-        twin = run.system.store.get(_key(name, run.id))
-        if twin and twin.value["status"] == "finished":
-            note(run, "finished", {k: v for k, v in twin.value.items() if k not in _OWN})
+    async def observe(self, outcome: Outcome) -> None:
+        if isinstance(outcome, Deferred | Failed) and self._status != "finished":
+            await self._note_interruption(outcome)
+
+    async def _note_end(self, outcome: Outcome) -> None:
+        await self._note(outcome.kind, result_of(outcome))
+
+    async def _note_interruption(self, outcome: Outcome) -> None:
+        status, result = "retrying" if isinstance(outcome, Deferred) else outcome.kind, {}
+        delivery = self.run.delivery
+        if isinstance(outcome, Failed):
+            result = result_of(outcome)
+        elif isinstance(outcome, Deferred) and not (delivery.source or delivery.kept):
+            # Only the caller of a direct run can try it again.
+            status, result = "failed", {"error": "JobFailedError", "message": outcome.reason}
+        began = self._status or self.run.started or error_of(outcome) is not None
+        if began and status != self._status:
+            await self._note(status, result, delay_of(outcome))
+
+    async def _note(self, status: str, result: Value, wait: float = 0) -> Value:
+        def change(value: Value) -> Value | None:
+            # A duplicate must not hide how the job ended, since it may never end itself.
+            ended = value.get("status") in ("finished", "dead")
+            if self._is_cancelled(value) or (ended and status != "finished"):
+                return None
+            kept: Value = {key: value[key] for key in _OWN if key in value}
+            return {"status": status, **kept, **result}
+
+        value = await _update(self._record, change, wait)
+        self._status = status
+        return value
+
+    async def _inherit(self) -> None:
+        """Give a duplicate the record of its twin, which ran under another of the job's names."""
+        spec = self.run.delivery.spec
+        for name in {spec.name, *spec.aliases} - {self.run.fields["job"]} if spec else ():
+            twin = await self.system.table.get(_key(name, self.run.id))
+            if twin and twin["status"] == "finished":
+                await self._note("finished", {k: v for k, v in twin.items() if k not in _OWN})
+
+    def _is_cancelled(self, value: Value) -> bool:
+        ticket = self.run.fields.get("ticket")
+        void = bool(ticket and ticket in value.get("void", ()))
+        return value.get("status") == "cancelled" or void
+
+    @property
+    def _record(self) -> Cell:
+        self._cell = self._cell or self.system.cell(_key(self.run.fields["job"], self.run.id))
+        return self._cell
 
 
 def read(system: System, job: str, id: str) -> Value:
@@ -92,7 +181,7 @@ def cancel(system: System, job: str, id: str) -> bool:
         cancelled = {**value, "status": "cancelled", "void": void, "tickets": []}
         return cancelled if value.get("status") in ("queued", "unsent") else None
 
-    value = _update(system, _key(job, id), change, 0, expected=True)
+    value = system.drive(_update(system.cell(_key(job, id)), change, 0))
     if not value:
         raise _unknown(id)
     return bool(value["status"] == "cancelled")
@@ -109,23 +198,12 @@ def job_with(system: System, id: str) -> str:
     return jobs[0]
 
 
-def _is_cancelled(run: Run, value: Value) -> bool:
-    ticket = run.message.get("ticket")
-    return value.get("status") == "cancelled" or bool(ticket and ticket in value.get("void", ()))
-
-
-def _update(
-    system: System,
-    key: Key,
-    change: Callable[[Value], Value | None],
-    wait: float,
-    expected: bool = False,
-) -> Value:
+async def _update(cell: Cell, change: Change, wait: float, expected: bool = True) -> Value:
     def lifetime(value: Value) -> float:
         # A cancellation must outlast the longest delay, or the job would run after all.
         return REMEMBERED + (LONGEST_DELAY if value.get("void") else max(wait, 0))
 
-    return Cell(system, key, lifetime, expected).update(change)
+    return await cell.update(change, lifetime, expected)
 
 
 def _key(job: str, id: str) -> Key:

@@ -4,53 +4,59 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any, TypeVar
-from urllib.parse import unquote_plus
 
 from pydantic_core import from_json, to_json
 
 from joblane.core import letters
-from joblane.core import produce as producer
-from joblane.core.outcome import Outcome, skipped
-from joblane.core.ports import Outgoing
-from joblane.core.run import Run
+from joblane.core.feature import Feature
+from joblane.core.outcome import Outcome, Skipped
+from joblane.core.ports import Address, Record
+from joblane.core.produce import pack
 from joblane.core.system import System
 from joblane.errors import InvalidMessageError, JoblaneError, UnknownJobError
 from joblane.model import digits
-from joblane.model.message import Message, digest, format_time
-from joblane.model.queue import MAX_ENTRIES, Queue
+from joblane.model.message import Envelope, Fields, digest, format_time
+from joblane.model.queue import Queue
 from joblane.model.registry import Registry
 from joblane.model.triggers import S3, EventBridge, Sns
 
 T = TypeVar("T", EventBridge, Sns, S3)
 
+_OF_A_TICK = {"v", "job", "id", "headers", "scheduled_at", "schedule", "every"}
 _S3_DETAIL_TYPES = {"Object Created": "ObjectCreated", "Object Deleted": "ObjectRemoved"}
 
 
-def read_body(run: Run, body: str) -> Message | None:
-    """Return the job that a body is for, or None if nothing here knows it.
+class Triggers(Feature):
+    @classmethod
+    def translate(
+        cls, system: System, source: Address | None, record: Record, fields: Fields | None
+    ) -> Fields | Outcome | None:
+        """Raises `UnknownJobError` for another service's event that no job is bound to yet."""
+        registry, body = system.registry, record.get("body") or ""
+        if fields and _is_ours(registry, fields):
+            return None
+        if source is None:
+            return _read_event(system, _parse(body), None)
+        queue, event = source.queue, _parse(body)
+        event = _from_s3_through_sns(registry, queue, event) or event
+        match event:
+            case {"Service": "Amazon S3", "Event": "s3:TestEvent"}:
+                return Skipped("it is S3's test event")
+            case {"Records": [{"eventSource": "aws:s3"}, _, *_]} if _bound(registry, queue, S3):
+                return _split(system, source, event["Records"])
+        try:
+            return _read_event(system, event, queue) or _read_plain(registry, queue, record, event)
+        except UnknownJobError:
+            if message := _read_plain(registry, queue, record, event):
+                return message
+            raise
 
-    Raises `UnknownJobError` for another service's event that no job is bound to yet.
-    """
-    queue, registry, event = run.source and run.source.queue, run.system.registry, _parse(body)
-    if queue is None:
-        return None
-    run.id = letters.redrive_note(run.record)[1] or run.id
-    event = _from_s3_through_sns(registry, queue, event) or event
-    match event:
-        case {"Service": "Amazon S3", "Event": "s3:TestEvent"}:
-            run.outcome = skipped("it is S3's test event")
-            return {"job": ""}
-        case {"Records": [{"eventSource": "aws:s3"}, _, *_] as records} if _bound(
-            registry, queue, S3
-        ):
-            run.parts = [to_json({"Records": [each]}).decode() for each in records]
-            return {"job": ""}
-    try:
-        return read_event(run.system, event, queue) or _read_plain(run, queue, body, event)
-    except UnknownJobError:
-        if message := _read_plain(run, queue, body, event):
-            return message
-        raise
+
+def _is_ours(registry: Registry, fields: Fields) -> bool:
+    """Another system's JSON may happen to have a field called "job"."""
+    known = "v" in fields or fields["job"] in registry.names
+    is_tick = "scheduled_at" in fields and fields.keys() <= _OF_A_TICK
+    return known and ("data" in fields or is_tick)
 
 
 def _from_s3_through_sns(registry: Registry, queue: Queue, event: Any) -> Any:
@@ -66,7 +72,7 @@ def _from_s3_through_sns(registry: Registry, queue: Queue, event: Any) -> Any:
     return None
 
 
-def read_event(system: System, event: Any, queue: Queue | None = None) -> Message | None:
+def _read_event(system: System, event: Any, queue: Queue | None) -> Fields | None:
     """Return the job for an event of EventBridge, Scheduler, SNS or S3."""
     registry = system.registry
     match event:
@@ -81,25 +87,20 @@ def read_event(system: System, event: Any, queue: Queue | None = None) -> Messag
             }
             return _message(job, _data(registry, job, text), headers, event.get("MessageId"))
         case {"Records": [{"eventName": str(name), "s3": dict(change)} as record]}:
-            return _read_s3(registry, queue, name.partition(":")[0], change, record, unquote_plus)
+            return _read_s3(registry, queue, name.partition(":")[0], change, record, _unquoted)
     return None
 
 
-def split(run: Run) -> Outcome:
-    """Send each record of a notification on by itself, so that each has its own retries."""
-    assert run.source
-    parts = [Outgoing(body, len(body.encode())) for body in run.parts]
-    for start in range(0, len(parts), MAX_ENTRIES):
-        for refusal in producer.deliver(
-            run.system, run.source, parts[start : start + MAX_ENTRIES]
-        ).values():
-            raise JoblaneError(refusal.reason)
-    return skipped(f"its {len(parts)} records were sent on as jobs of their own")
+def _split(system: System, source: Address, records: list[Any]) -> Skipped:
+    """Have each record of a notification sent on by itself, so that each has its own retries."""
+    bodies = (to_json({"Records": [each]}).decode() for each in records)
+    parts = tuple(pack(system, source, Envelope({}, body=body)) for body in bodies)
+    return Skipped(f"its {len(parts)} records were sent on as jobs of their own", instead=parts)
 
 
 def _read_eventbridge(
     system: System, queue: Queue | None, event: dict[str, Any], source: str, kind: str
-) -> Message:
+) -> Fields:
     registry, detail = system.registry, event.get("detail")
     job = _bound(registry, queue, EventBridge, lambda on: on.matches(source, kind))
     if job is None:
@@ -114,7 +115,7 @@ def _read_eventbridge(
     return _message(job, data, headers, event.get("id"))
 
 
-def _read_tick(system: System, name: str, time: object) -> Message:
+def _read_tick(system: System, name: str, time: object) -> Fields:
     """Scheduler's and rules' own envelopes are routed by the schedule's or rule's name."""
     at = str(time or format_time(system.clock.now()))
     spec = system.registry.names.get(name)
@@ -130,7 +131,7 @@ def _read_s3(
     change: dict[str, Any],
     record: Any,
     decode_key: Callable[[str], str],
-) -> Message:
+) -> Fields:
     match change:
         case {"bucket": {"name": str(bucket)}, "object": {"key": str(key)} as details}:
             key = decode_key(key)
@@ -147,11 +148,17 @@ def _read_s3(
     return _message(job, data | {"version_id": version, "record": record}, {}, id)
 
 
-def _read_plain(run: Run, queue: Queue, body: str, event: Any) -> Message | None:
-    registry = run.system.registry
+def _unquoted(key: str) -> str:
+    from urllib.parse import unquote_plus
+
+    return unquote_plus(key)
+
+
+def _read_plain(registry: Registry, queue: Queue, record: Record, event: Any) -> Fields | None:
+    body = record.get("body") or ""
     headers = {
         name: attribute.get("stringValue") or attribute.get("binaryValue")
-        for name, attribute in (run.record.get("messageAttributes") or {}).items()
+        for name, attribute in (record.get("messageAttributes") or {}).items()
         if name != letters.REDRIVE
     }
     named = event if queue.job_field else None
@@ -201,8 +208,8 @@ def _pick(event: dict[str, Any], **names: str) -> dict[str, Any]:
     return {name: event[key] for name, key in names.items() if event.get(key)}
 
 
-def _message(job: str, data: Any, headers: dict[str, Any], id: object) -> Message:
-    message: Message = {"job": job[:512], "data": data, "headers": headers}
+def _message(job: str, data: Any, headers: dict[str, Any], id: object) -> Fields:
+    message = {"job": job[:512], "data": data, "headers": headers}
     if isinstance(id, str) and 0 < len(id) <= 256:
         message["id"] = id
     return message

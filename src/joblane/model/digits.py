@@ -7,6 +7,7 @@ annotation asks for a decimal it becomes a string, as Joblane's own producers se
 from __future__ import annotations
 
 import json
+from decimal import Decimal
 from typing import Any
 
 _WRAPPERS = ("json_schema", "lax_schema", "arguments_schema", "schema")
@@ -24,8 +25,6 @@ class Number(float):
 
     @property
     def is_exact(self) -> bool:
-        from decimal import Decimal
-
         return Decimal(self.text) == Decimal(repr(float(self)))
 
 

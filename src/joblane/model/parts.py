@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
+from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from typing import Any, TypedDict
@@ -125,8 +126,6 @@ def holds(value: Any, test: Callable[[Any], bool]) -> bool:
 
 def identity(value: Any) -> Any:
     """Return JSON that is the same for equal values in any process, and differs otherwise."""
-    from decimal import Decimal
-
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, Enum):

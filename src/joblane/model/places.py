@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, NamedTuple, cast, get_args, get_origin
 
-from joblane.model.message import Content
 from joblane.model.parts import Unset, restore_unset, unset_in
 
 
@@ -101,7 +100,7 @@ class Places:
                 if found := unset if key is None else (inner or {}).get(key):
                     restore_unset(arguments.get(name), found)
 
-    def scatter(self, values: dict[str, Any], rest: dict[str, Any]) -> Content:
+    def scatter(self, values: dict[str, Any], rest: dict[str, Any]) -> dict[str, Any]:
         headers: dict[str, Any] = {}
         whole: Any = {}
         for name, value in values.items():

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from joblane.errors import DeclarationError, UnknownJobError, suggest
-from joblane.model.message import Link
 from joblane.model.queue import Queue
 from joblane.model.spec import JobSpec
 from joblane.model.triggers import S3, Sns, Trigger
@@ -67,11 +66,6 @@ class Registry:
         if name not in self.queues:
             raise DeclarationError(f"No queue is named {name!r}. {suggest(name, self.queues)}")
         return self.queues[name]
-
-    def queue_of(self, link: Link) -> Queue:
-        """Return a successor's queue, or its job's if a deploy has removed that."""
-        spec = None if link["queue"] in self.queues else self.names.get(link["job"])
-        return self.queue(spec.queue if spec else link["queue"])
 
     def hooks(self, hooks: list[Hook], job: str) -> list[Hook]:
         """Return those of `hooks` that serve a job, the router's own first."""

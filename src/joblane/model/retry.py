@@ -44,7 +44,8 @@ class Retry(NamedTuple):
 
     def wait(self, attempt: int, chance: float = 0) -> float:
         """Return the wait after `attempt` of a checked policy. `chance` is from 0 to 1."""
-        assert isinstance(self.backoff, int | float) and isinstance(self.max_backoff, int | float)
+        assert isinstance(self.backoff, int | float)
+        assert isinstance(self.max_backoff, int | float)
         wait = min(self.backoff * 2.0 ** min(attempt - 1, 64), self.max_backoff, MAX_VISIBILITY)
         return wait * (1 - chance / 2) if self.jitter else wait
 

@@ -66,11 +66,9 @@ class Timetable:
         """What Scheduler is given. Its own `rate()` would fire at a deploy, and count from it."""
         if not (self.every and self.expressions):
             return self.expressions
-        from joblane.model.cron import translate
-
         minutes, hours = (",".join(map(str, each)) for each in _times_of_day(self.every))
         # The epoch began on a Thursday.
-        return translate(f"{minutes} {hours} * * {'*' if self.every % _WEEK else 'THU'}")
+        return tuple(_crons(f"{minutes} {hours} * * {'*' if self.every % _WEEK else 'THU'}"))
 
     @property
     def cron_timezone(self) -> str:
@@ -105,20 +103,25 @@ class Timetable:
                 return
 
     def _parse(self, text: str) -> None:
-        from joblane.model.cron import Cron, translate
-
         if text.startswith("rate("):
             match = re.fullmatch(r"rate\(([1-9]\d*) (day|hour|minute)s?\)", text)
             if not match:
                 raise ValueError("write a rate in minutes, hours or days, as 'rate(5 minutes)'")
             self._set_rate(int(match[1]) * _UNITS[match[2]])
             return
-        as_written = text.startswith("cron(") and text.endswith(")")
-        crons = {each: Cron(each) for each in ((text,) if as_written else translate(text))}
+        crons = _crons(text)
         self.expressions = tuple(each for each, cron in crons.items() if cron.possible())
         self._crons = [crons[each] for each in self.expressions]
         if not self._crons:
             raise ValueError("no date matches it")
+
+
+def _crons(text: str) -> dict[str, Cron]:
+    """Return Scheduler's expressions for a cron of either kind, each with its meaning."""
+    from joblane.model.cron import Cron, translate
+
+    as_written = text.startswith("cron(") and text.endswith(")")
+    return {each: Cron(each) for each in ((text,) if as_written else translate(text))}
 
 
 def _times_of_day(every: float) -> tuple[list[int], list[int]]:

@@ -15,7 +15,7 @@ from joblane.context import Context
 from joblane.errors import InvalidDataError, suggest
 from joblane.model.codec import Codec
 from joblane.model.fidelity import only_json
-from joblane.model.message import Content
+from joblane.model.message import Fields
 from joblane.model.output import Output
 from joblane.model.parts import fields_of
 from joblane.model.places import Places
@@ -53,7 +53,7 @@ class Signature:
         """Whether one string parameter takes the whole of `data`."""
         return any(get_args(self.types[name])[0] is str for name in self._places.whole)
 
-    def read(self, content: Content) -> dict[str, Any]:
+    def read(self, content: Fields) -> dict[str, Any]:
         """Return the job's arguments from a message."""
         data = content.get("data")
         try:
@@ -75,7 +75,7 @@ class Signature:
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any],
         headers: Mapping[str, Any] | None = None,
-    ) -> Content:
+    ) -> dict[str, Any]:
         """Return what carries a call. `headers` can stand in for its arguments."""
         if args:
             positional = dict(zip(self.types, args, strict=False))
@@ -96,12 +96,13 @@ class Signature:
             dumped = self._codec.dump(kwargs)
         except (TypeError, ValueError) as error:
             raise self._invalid(error) from None
-        content: Content = {"data": dumped} if self._by_name else self._places.scatter(dumped, rest)
+        content: dict[str, Any]
+        content = {"data": dumped} if self._by_name else self._places.scatter(dumped, rest)
         if not self._codec.is_plain and (unset := self._places.unset_in(kwargs)):
             content["unset"] = unset
         return content
 
-    def carry(self, data: Any, headers: Mapping[str, Any]) -> Content:
+    def carry(self, data: Any, headers: Mapping[str, Any]) -> dict[str, Any]:
         """Return what carries data that may hold more than the job takes, such as an output.
 
         JSON is left for the job to validate. Other values need the job's annotations to travel.

@@ -4,52 +4,45 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, Literal, TypedDict
+from typing import Any
 
 from joblane.errors import DeclarationError, suggest
-from joblane.model.limit import Limit
-from joblane.model.message import Message, message_for
-from joblane.model.retry import DEFAULT_RETRY, ExceptionTypes, Retry
-from joblane.model.schedule import Schedule, Timetable
+from joblane.model.message import Fields
+from joblane.model.retry import DEFAULT_RETRY, Retry
+from joblane.model.schedule import Timetable
 from joblane.model.signature import Signature
 from joblane.model.triggers import Trigger
-from joblane.units import Duration, exception_types, seconds
+from joblane.units import exception_types, seconds
 
+_OPTIONS = ("queue", "retry", "timeout", "schedule", "aliases", "on", "shutdown_on")
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:/-]{0,127}")
 
 
-class JobOptions(TypedDict, total=False):
-    """The keywords of `@router.job`."""
-
-    queue: str
-    retry: Retry
-    timeout: Duration | None
-    schedule: Schedule | Sequence[Schedule] | None
-    aliases: Sequence[str]
-    once: bool
-    overlap: Literal["skip", "allow"]
-    limit: Limit | None
-    track: bool
-    on: Trigger | Sequence[Trigger] | None
-    shutdown_on: ExceptionTypes
-
-
 class JobSpec:
-    """A checked declaration. `scope` resolves annotations that name a function's locals."""
+    """A checked declaration. `scope` resolves annotations that name a function's locals.
+
+    `defaults` has the options that features add.
+    """
 
     def __init__(
         self,
         target: Callable[..., Any],
         name: str | None,
-        options: JobOptions,
+        options: Mapping[str, Any],
+        defaults: Mapping[str, Any],
         scope: Mapping[str, Any],
     ) -> None:
         self.target = target
         self.name: str = getattr(target, "__name__", "") if name is None else name
         #: What a class job's instances are built with.
         self.settings: Mapping[str, Any] = {}
+        #: The options of features.
+        self.options = {name: options.get(name, default) for name, default in defaults.items()}
+        self.has_options = not options.keys().isdisjoint(defaults)
+        #: Each gets the signature once that is known, and may raise `ValueError`.
+        self.checks: list[Callable[[Signature], None]] = []
         self._scope = scope
         try:
             self._read_target(target)
@@ -65,24 +58,24 @@ class JobSpec:
     def signature(self) -> Signature:
         try:
             signature = Signature(self.name, self._function, self.is_class, self._scope)
+            for check in self.checks:
+                check(signature)
         except NameError as error:
             raise self.error(f"{error} in its annotations; import it at run time") from None
         except Exception as error:
             raise self.error(error) from None
-        if self.limit and self.limit.by is not None and self.limit.by not in signature.types:
-            hint = suggest(self.limit.by, signature.types)
-            raise self.error(f"Limit's by={self.limit.by!r} is not a parameter. {hint}")
         return signature
 
     @property
     def description(self) -> str:
         return inspect.cleandoc(self.target.__doc__ or self._function.__doc__ or "")
 
-    def tick(self, timetable: Timetable, scheduled_at: str) -> Message:
+    def tick(self, timetable: Timetable, scheduled_at: str) -> Fields:
         """Return the message that one of the job's schedules sends."""
         content = self.signature.write((), self.signature.arguments(timetable.data, {}))
         return {
-            **message_for(self.name, None, content),
+            "job": self.name,
+            **content,
             "schedule": timetable.number,
             "scheduled_at": scheduled_at,
         }
@@ -101,11 +94,10 @@ class JobSpec:
             raise ValueError("calling a generator runs none of it; remove the yield")
         self.is_async = any(map(inspect.iscoroutinefunction, (self._function, inner)))
 
-    def _read_options(self, options: JobOptions) -> None:
-        for option in options.keys() - JobOptions.__annotations__.keys():
-            raise ValueError(
-                f"unknown option {option!r}. {suggest(option, JobOptions.__annotations__)}"
-            )
+    def _read_options(self, options: Mapping[str, Any]) -> None:
+        known = {*_OPTIONS, *self.options}
+        for option in options.keys() - known:
+            raise ValueError(f"unknown option {option!r}. {suggest(option, known)}")
         aliases = options.get("aliases", ())
         self.aliases = (aliases,) if isinstance(aliases, str) else tuple(aliases)
         for name in (self.name, *self.aliases):
@@ -114,19 +106,11 @@ class JobSpec:
         self.queue = options.get("queue", "")
         if not isinstance(self.queue, str):
             raise ValueError("queue takes the name of a queue")
-        retry, limit, timeout = options.get("retry"), options.get("limit"), options.get("timeout")
+        retry, timeout = options.get("retry"), options.get("timeout")
         if not isinstance(retry, Retry | None):
             raise ValueError(f"retry takes Retry(attempts=...), not {retry!r}")
-        if not isinstance(limit, Limit | None):
-            raise ValueError(f"limit takes Limit(concurrent=... or rate=...), not {limit!r}")
         self.retry = retry.checked() if retry else DEFAULT_RETRY
-        self.limit = limit.checked() if limit else None
         self.timeout = None if timeout is None else seconds(timeout, "timeout", 0.001)
-        self.once = options.get("once", False)
-        self.track = options.get("track", False)
-        self.overlap = options.get("overlap", "skip")
-        if self.overlap not in ("skip", "allow"):
-            raise ValueError(f"overlap is 'skip' or 'allow', not {self.overlap!r}")
         self.shutdown_on = exception_types(options.get("shutdown_on", ()), "shutdown_on")
         self.triggers: list[Trigger] = _one_or_more(options.get("on"))
         for trigger in self.triggers:

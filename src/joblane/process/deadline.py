@@ -15,16 +15,15 @@ import threading
 from collections.abc import Callable, Collection
 from math import inf
 from time import monotonic
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from joblane.process import forks
 from joblane.process.exiting import flush_output
+from joblane.process.threads import spawn
 
 if TYPE_CHECKING:
     from asyncio import Task
     from concurrent.futures import Future
-
-    from joblane.process.loop import Awaited
 
 R = TypeVar("R")
 
@@ -41,15 +40,37 @@ class Abandoned(Gone):
     """Unwinds a thread that came back after another had taken over its job."""
 
 
-class Stoppable:
+class Awaited(Protocol):
+    """A job's coroutine, while a thread waits for it."""
+
+    def cancel(self) -> None: ...
+
+    def blocking_thread(self) -> int | None:
+        """Return the loop's thread if this is what it is running right now."""
+
+    def running_neighbour(self) -> object:
+        """Return the task that the loop is running right now, if that is not this job's."""
+
+
+class Bounds(NamedTuple):
+    """What a runner allows a job. Times are monotonic."""
+
+    #: The time past which no deadline can be moved.
+    ceiling: float = inf
+    grace: float = 1
+    #: Whether nothing else runs in the process, so that a crash is this job's doing.
+    alone: bool = True
+    #: Takes over, on a new thread, when the job cannot be stopped. It waits until `rescue_from`.
+    rescue: Callable[[Watch], None] | None = None
+    rescue_from: float = 0
+
+
+class Watch:
+    """One call's deadline, and how stopping it has gone."""
+
+    bounds = Bounds()
     #: Monotonic time.
     deadline = inf
-    #: The monotonic time past which no deadline can be moved.
-    ceiling = inf
-    grace = 1.0
-    #: Takes over, on a new thread, when the job cannot be stopped. It waits until `rescue_from`.
-    rescue: Callable[[Any], None] | None = None
-    rescue_from = 0.0
     awaited: Awaited | None = None
     #: The unfinished tasks that an async job created, and the work that it gave to threads.
     offspring: Collection[Future[Any] | Task[Any]] = ()
@@ -65,6 +86,17 @@ class Stoppable:
     #: Whether this is a child process's copy of the job.
     forked = False
     nudges = 0
+    #: How many lines it has logged since its deadline.
+    late_lines = 0
+
+    def start(self, timeout: float | None) -> float:
+        """Set the deadline from now, and return now."""
+        now, ceiling = monotonic(), self.bounds.ceiling
+        self.deadline = ceiling if timeout is None else min(now + timeout, ceiling)
+        return now
+
+    def extend(self, until: float) -> None:
+        self.deadline = max(self.deadline, min(until, self.bounds.ceiling))
 
     @property
     def lingers(self) -> bool:
@@ -76,7 +108,7 @@ class Alarm:
     """Lends the timer signal to jobs on the main thread, and gives it back afterwards."""
 
     current: Alarm | None = None
-    job: Stoppable | None = None
+    job: Watch | None = None
 
     def __init__(self, deadline: float) -> None:
         self.thread = threading.get_ident()
@@ -86,7 +118,7 @@ class Alarm:
     def __enter__(self) -> None:
         if self._usable:
             self._outer, Alarm.current = Alarm.current, self
-            self._handler = _set_handler(signal.SIGALRM, self._ring)
+            self._handler = signal.signal(signal.SIGALRM, self._ring)
             self._timer = self.arm(self.armed)
 
     def __exit__(self, *_: object) -> None:
@@ -95,7 +127,7 @@ class Alarm:
             self.give_back()
 
     def give_back(self) -> None:
-        _set_handler(signal.SIGALRM, 0 if self._handler is None else self._handler)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL if self._handler is None else self._handler)
         Alarm.current = self._outer
 
     def arm(self, deadline: float) -> tuple[float, float]:
@@ -110,25 +142,21 @@ class Alarm:
             self.arm(job.deadline)
         else:
             job.stopped = True
-            self.arm(monotonic() + job.grace / 2)
+            self.arm(monotonic() + job.bounds.grace / 2)
             awaited = job.awaited
             # A coroutine gets time to answer its cancellation, which leaves nothing half done.
-            patient = awaited and monotonic() < job.deadline + job.grace / 2
+            patient = awaited and monotonic() < job.deadline + job.bounds.grace / 2
             if awaited is None or (awaited.blocking_thread() == self.thread and not patient):
                 job.interrupted = True
                 raise Stop
-
-
-# `signal.signal` without its conversion to enums, which costs more than a whole job.
-_set_handler: Callable[[int, Any], Any] = __import__("_signal").signal
 
 
 class _Watchdog:
     def __init__(self) -> None:
         self._reset()
 
-    def call(self, job: Stoppable, function: Callable[[Any], R]) -> R:
-        """Return `function(job)`, unless the job's deadline comes first."""
+    def call(self, job: Watch, function: Callable[..., R], *args: Any) -> R:
+        """Return `function(*args)`, unless the job's deadline comes first."""
         job.thread = threading.get_ident()
         alarm = Alarm.current
         if alarm and alarm.thread != job.thread:
@@ -142,7 +170,7 @@ class _Watchdog:
                     alarm.job = job
                     if job.deadline < alarm.armed:
                         alarm.arm(job.deadline)
-                return function(job)
+                return function(*args)
             finally:
                 self._leave(job, alarm)
         except Stop:
@@ -150,7 +178,7 @@ class _Watchdog:
             self._leave(job, alarm)
             raise
 
-    def abandon(self, job: Stoppable) -> bool:
+    def abandon(self, job: Watch) -> bool:
         """Take a job from its thread. Return False if it has returned, and so is still its."""
         with self._lock:
             job.abandoned = not job.returned
@@ -169,13 +197,13 @@ class _Watchdog:
         self._reset()
 
     def _reset(self) -> None:
-        self._jobs: set[Stoppable] = set()
+        self._jobs: set[Watch] = set()
         self._lock = threading.Lock()
         self._wake = threading.Event()
         self._next = inf
         self._started = False
 
-    def _leave(self, job: Stoppable, alarm: Alarm | None) -> None:
+    def _leave(self, job: Watch, alarm: Alarm | None) -> None:
         if alarm:
             alarm.job = None
         if job.forked:
@@ -209,22 +237,20 @@ class _Watchdog:
         if not self._jobs:
             self._wake.wait()
 
-    def _check(self, job: Stoppable) -> float:
+    def _check(self, job: Watch) -> float:
         """Act on a job if it is overdue, and return when to look at it again."""
         now = monotonic()
-        due = job.deadline + job.nudges * job.grace / 2
+        due = job.deadline + job.nudges * job.bounds.grace / 2
         if job.nudges >= 2:
-            due = max(due, job.rescue_from) if job.rescue else inf
+            due = max(due, job.bounds.rescue_from) if job.bounds.rescue else inf
         if now < due:
             return due
         job.stopped = True
         awaited = job.awaited
-        if job.nudges >= 2 and job.rescue:
-            from joblane.process.threads import spawn
-
+        if job.nudges >= 2 and job.bounds.rescue:
             job.abandoned = True
             self._jobs.discard(job)
-            spawn(job.rescue, job)
+            spawn(job.bounds.rescue, job)
             return inf
         if awaited:
             # Seen twice, a neighbour is blocking the loop and not just taking its turn.
@@ -233,7 +259,7 @@ class _Watchdog:
             with contextlib.suppress(RuntimeError):  # An application may have closed its loop.
                 awaited.cancel()
         job.nudges += 1
-        return due + job.grace / 2
+        return due + job.bounds.grace / 2
 
 
 watchdog = _Watchdog()

@@ -11,15 +11,15 @@ from contextvars import copy_context
 from typing import Any
 
 from joblane.process import forks, offspring
-from joblane.process.deadline import Stop, Stoppable
+from joblane.process.deadline import Stop, Watch
 from joblane.process.threads import spawn
 
 
-class Awaited:
+class _Awaited:
     """One awaitable on a loop, seen from the thread that waits for it."""
 
     def __init__(
-        self, loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any], job: Stoppable
+        self, loop: asyncio.AbstractEventLoop, awaitable: Awaitable[Any], job: Watch
     ) -> None:
         self._job = job
         self._loop = loop
@@ -35,12 +35,10 @@ class Awaited:
         self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
 
     def blocking_thread(self) -> int | None:
-        """Return the loop's thread if this is what it is running right now."""
         running = self._task and asyncio.current_task(self._loop) is self._task
         return self._thread if running else None
 
     def running_neighbour(self) -> object:
-        """Return the task that the loop is running right now, if that is not this job's."""
         running = asyncio.current_task(self._loop)
         return None if running is self._task or running in self._job.offspring else running
 
@@ -95,7 +93,7 @@ class Awaited:
             self._output = self._error = None  # The task and its frames refer back to this.
 
 
-class _ProcessLoop:
+class ProcessLoop:
     """The main thread drives the loop itself, which is faster and lets the timer signal reach
     a coroutine that blocks. Once any other thread needs it, it moves to a thread of its own."""
 
@@ -113,13 +111,13 @@ class _ProcessLoop:
     def run(
         self,
         awaitable: Awaitable[Any],
-        job: Stoppable | None = None,
+        job: Watch | None = None,
         loop: asyncio.AbstractEventLoop | None = None,
     ) -> Any:
         """Wait for an awaitable. `loop` is a running loop to use in place of the process's."""
-        job = job or Stoppable()
+        job = job or Watch()
         job.offspring, job.starved = set(job.offspring), True
-        job.awaited = awaited = Awaited(loop or self._loop, awaitable, job)
+        job.awaited = awaited = _Awaited(loop or self._loop, awaitable, job)
         try:
             if loop:
                 return awaited.wait()
@@ -140,6 +138,6 @@ class _ProcessLoop:
                 self._loop.run_forever()
 
 
-process_loop = _ProcessLoop()
+process_loop = ProcessLoop()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=process_loop.reset)

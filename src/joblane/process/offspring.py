@@ -10,10 +10,10 @@ from contextvars import ContextVar
 from time import monotonic
 from typing import Any, TypeVar
 
-from joblane.process.deadline import Stoppable
+from joblane.process.deadline import Watch
 
 Work = TypeVar("Work", Future[Any], asyncio.Task[Any])
-owner: ContextVar[Stoppable | None] = ContextVar("owner", default=None)
+owner: ContextVar[Watch | None] = ContextVar("owner", default=None)
 # More than asyncio's own few, which a handful of stuck jobs would use up.
 _THREADS = 64
 
@@ -42,14 +42,14 @@ def watch(loop: Any) -> None:
     loop.run_in_executor, loop._joblane_watched = offload, True
 
 
-async def outlast(job: Stoppable) -> None:
+async def outlast(job: Watch) -> None:
     """Cancel what a job has left behind, and wait for its end.
 
     After a mere failure that is only what the job had been waiting for. Any other task may serve
     a client that later jobs share, so cancelling one of those calls for a new process.
     """
     cancelled: set[object] = set()
-    while monotonic() < job.ceiling + 2 * job.grace:
+    while monotonic() < job.bounds.ceiling + 2 * job.bounds.grace:
         left = {work for work in [*job.offspring] if job.stopped or _was_awaited(work)}
         if not left:
             return

@@ -6,10 +6,12 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from contextvars import copy_context
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,6 +23,8 @@ if hasattr(os, "register_at_fork"):
 
 def spawn(function: Callable[..., R], *args: Any) -> Future[R]:
     """Call a function on another thread, with this one's context variables."""
+    from concurrent.futures import Future
+
     future: Future[R] = Future()
     try:
         inbox = _idle.pop()
@@ -36,20 +40,17 @@ def each(function: Callable[[T], object], items: Sequence[T], width: int) -> Non
     left = deque(items)
 
     def work() -> None:
-        while (item := take(left)) is not None:
+        while left:
+            try:
+                item = left.popleft()
+            except IndexError:  # Another thread took the last.
+                return
             function(item)
 
     helpers = [spawn(work) for _ in range(min(width, len(items)) - 1)]
     work()
     for helper in helpers:
         helper.result()
-
-
-def take(shared: deque[T]) -> T | None:
-    try:
-        return shared.popleft()
-    except IndexError:
-        return None
 
 
 def _serve(inbox: SimpleQueue[Any]) -> None:

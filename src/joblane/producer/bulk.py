@@ -5,22 +5,16 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from joblane.core.ports import Address, Rejection
-from joblane.core.produce import (
-    EnqueueError,
-    Prepared,
-    Unsent,
-    deliver_jobs,
-    handle_of,
-    held,
-)
+from joblane.core.calls import attempt_all
+from joblane.core.ports import Address, Prepared
+from joblane.core.produce import RefusedError, send
 from joblane.core.system import System
-from joblane.errors import ConfigurationError, InvalidDataError
+from joblane.errors import ConfigurationError, InvalidDataError, JoblaneError
 from joblane.model.queue import MAX_BYTES, MAX_ENTRIES
 from joblane.process.threads import spawn
-from joblane.producer.handle import Handle
+from joblane.producer.handle import Handle, handle_of
 
 T = TypeVar("T")
 _Entry = tuple[int, Prepared]
@@ -31,14 +25,42 @@ _MAX_BUFFERED_BYTES = 32 * MAX_BYTES
 _BROKEN = "An earlier job of its FIFO group was not accepted."
 
 
+class Unsent(NamedTuple):
+    """`position` counts the input from 0. `job` is None for an item that was invalid."""
+
+    position: int
+    reason: str
+    job: Prepared | None
+
+
+class EnqueueError(JoblaneError):
+    """Some jobs were not accepted. Each job given is in `accepted` or in `failed`.
+
+    When a call timed out, the queue may hold a job that is listed as failed.
+    """
+
+    def __init__(self, accepted: list[Handle[Any]], failed: list[Unsent], note: str = "") -> None:
+        self.accepted = accepted
+        self.failed = failed
+        text = f"{len(accepted):,} jobs were accepted and {len(failed):,} were not"
+        if failed:
+            places = ", ".join(str(each.position) for each in failed[:10])
+            text += f" (at {places}{', ...' * (len(failed) > 10)}). The first: {failed[0].reason}"
+        super().__init__(f"{text}{note}")
+
+
+def as_prepared(job: object) -> Prepared:
+    if not isinstance(job, Prepared):
+        raise InvalidDataError(
+            f"Each item comes from job.prepare(...), unlike {type(job).__name__}."
+        )
+    return job
+
+
 def send_many(
-    system: System, items: Iterable[T], prepare: Callable[[T], Prepared]
+    system: System, items: Iterable[T], prepare: Callable[[T], Prepared] = as_prepared
 ) -> list[Handle[Any]]:
     """Send every item that can be sent. Raise `EnqueueError` unless that is all of them."""
-    if (waiting := held(system)) is not None:
-        jobs = list(map(prepare, items))
-        waiting += jobs
-        return [handle_of(system, job) for job in jobs]
     sender = _Sender(system)
     cause: Exception | None = None
     note = ""
@@ -78,7 +100,7 @@ class _Sender:
         self._broken: set[object] = set()
         #: Whether an item was invalid. Its FIFO group is unknown, so none may go on.
         self._gap = False
-        self._answers: SimpleQueue[tuple[list[_Entry], dict[int, Rejection]]] = SimpleQueue()
+        self._answers: SimpleQueue[tuple[list[_Entry], list[Exception | None]]] = SimpleQueue()
         self._calls = self._buffered = self._bytes = 0
 
     def refuse(self, position: int, error: Exception) -> None:
@@ -131,23 +153,21 @@ class _Sender:
                     self._send(to, batch)
 
     def _send(self, to: Address, batch: list[_Entry]) -> None:
-        rejected = None
-        try:
-            if not self.outage:
-                rejected = deliver_jobs(self._system, to, [job for _, job in batch])
-        except Exception as error:
-            self.outage = error
-        if rejected is None:
-            rejected = dict.fromkeys(range(len(batch)), Rejection(str(self.outage), False))
-        self._answers.put((batch, rejected))
+        errors: list[Exception | None] = [self.outage] * len(batch)
+        if not errors[0]:
+            errors = self._system.drive(attempt_all(send(self._system, job) for _, job in batch))
+            for error in errors:
+                if error and not isinstance(error, RefusedError):
+                    self.outage = error
+        self._answers.put((batch, errors))
 
     def _collect(self) -> None:
-        batch, rejected = self._answers.get()
+        batch, errors = self._answers.get()
         self._calls -= 1
-        for index, entry in enumerate(batch):
-            self._end(entry, rejected[index].reason if index in rejected else None)
+        for entry, error in zip(batch, errors, strict=True):
+            self._end(entry, str(error) if error else None)
             if group := _group(entry[1]):
-                self._release(group, index in rejected)
+                self._release(group, error is not None)
 
     def _release(self, group: object, broken: bool) -> None:
         behind = self._behind.pop(group)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Generic, TypeVar
 
-from joblane.core.polling import apoll, in_thread, poll
-from joblane.core.ports import Value
+from joblane.core.ports import Prepared, Value
 from joblane.core.system import System
 from joblane.errors import BusinessError, JobFailedError
+from joblane.features import tracking
+from joblane.process.lazy import in_thread
 from joblane.units import Duration
 
 R_co = TypeVar("R_co", covariant=True)
@@ -32,31 +33,30 @@ class Handle(Generic[R_co]):
     def result(self, timeout: Duration | None = None) -> R_co:
         """Wait for the output. Raises the job's `BusinessError`, `JobFailedError` if it is dead
         or cancelled, or `TimeoutError`."""
-        output: R_co = self._output(poll(self._system.clock, self._ended, timeout))
+        output: R_co = self._output(self._system.clock.poll(self._ended, timeout))
         return output
 
     def cancel(self) -> bool:
         """Keep the job from running. Return False if it has already started."""
-        from joblane.features import tracking
-
         return tracking.cancel(self._system, self.job, self.id)
 
     async def astatus(self) -> str:
+        """Like `status`, for async code."""
         return await in_thread(self.status)
 
     async def aresult(self, timeout: Duration | None = None) -> R_co:
-        output: R_co = self._output(await apoll(self._system.clock, self._ended, timeout))
+        """Like `result`, for async code."""
+        output: R_co = self._output(await self._system.clock.apoll(self._ended, timeout))
         return output
 
     async def acancel(self) -> bool:
+        """Like `cancel`, for async code."""
         return await in_thread(self.cancel)
 
     def __repr__(self) -> str:
         return f"Handle({self.job!r}, {self.id!r})"
 
     def _read(self) -> Value:
-        from joblane.features import tracking
-
         return tracking.read(self._system, self.job, self.id)
 
     def _ended(self) -> Value | None:
@@ -78,3 +78,7 @@ class Handle(Generic[R_co]):
                 raise BusinessError(code, message).relayed(self.job)
         spec = self._system.registry.names.get(self.job)
         return spec.signature.output.load(record) if spec else record.get("output")
+
+
+def handle_of(system: System, job: Prepared) -> Handle[Any]:
+    return Handle(system, job.envelope.fields["job"], job.envelope.fields["id"])

@@ -2,215 +2,251 @@
 
 from __future__ import annotations
 
-import contextlib
-import operator
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from math import inf
 from time import monotonic
+from typing import NamedTuple
 
-from joblane.core import attempts
-from joblane.core.lifecycle import abandon, process
-from joblane.core.outcome import deferred, held_back
+from joblane.core import receipts
+from joblane.core.calls import BACKLOG, Courier
+from joblane.core.lanes import Lanes
+from joblane.core.lifecycle import NO_TIME, Lifecycle, Terms, prepare
+from joblane.core.metrics import Tally
+from joblane.core.outcome import Outcome
 from joblane.core.ports import answer_by
-from joblane.core.receipts import delete, hide
 from joblane.core.run import Run
-from joblane.core.settle import settle
-from joblane.process.deadline import Abandoned, Alarm
-from joblane.process.exiting import exit_process
-from joblane.runners.pacing import Pacing
+from joblane.core.system import System
+from joblane.model.queue import MAX_ENTRIES
+from joblane.process.deadline import Abandoned, Alarm, Bounds, Watch
+from joblane.process.exiting import exit_process, in_a_test
+from joblane.process.threads import spawn
 
-_WRITES_AT_ONCE = 32
+_MARGIN = 2
+_FADING = 0.95
+
+
+class Pacing:
+    """Remembers how long each job has lately taken, for as long as the process lasts."""
+
+    def __init__(self) -> None:
+        self._longest: dict[str, float] = {}
+
+    def note(self, name: str, duration: float) -> None:
+        faded = self._longest.get(name, 0) * _FADING
+        self._longest[name] = duration if duration > faded else faded
+
+    def need(self, run: Run) -> float:
+        """Return the seconds without which a job had better wait for the next invocation."""
+        timeout = run.delivery.spec.timeout if run.delivery.spec else None
+        if run.name not in self._longest:
+            return timeout or 0
+        need = self._longest[run.name] * _MARGIN
+        return min(need, timeout or need)
+
+
+class Ended(NamedTuple):
+    """A batch's runs, and the monotonic time by which its invocation must answer."""
+
+    runs: Sequence[Run]
+    answer_by: float
+
+    def delete_acknowledged(self) -> None:
+        token = answer_by.set(self.answer_by)
+        receipts.delete([run for run in self.runs if run.acknowledged and not run.told])
+        answer_by.reset(token)
 
 
 class Batch:
     """Runs jobs within `seconds`, keeping the last quarter, or 3 s, for settling them.
 
-    A `replaceable` process is ended when it must not be used again. In any other, the batch goes
-    on, and a job that cannot be stopped is waited for as long as there is time.
+    The process is ended when it must not be used again, unless it is a test's. There the batch
+    goes on, and a job that cannot be stopped is waited for as long as there is time.
     """
 
     def __init__(
-        self,
-        runs: Sequence[Run],
-        concurrency: int,
-        seconds: float,
-        pacing: Pacing,
-        replaceable: bool,
+        self, system: System, runs: Sequence[Run], concurrency: int, seconds: float, pacing: Pacing
     ) -> None:
-        self.runs = runs
+        self._runs = runs
+        self._system = system
         self._concurrency = concurrency
         self._pacing = pacing
-        self._replaceable = replaceable
-        began, reserve = monotonic(), min(seconds / 4, 3)
-        usable = seconds - reserve
+        self._replaceable = not (system.sandboxed or in_a_test())
+        began, self._reserve = monotonic(), min(seconds / 4, 3)
+        usable = seconds - self._reserve
         self._ceiling = began + usable
-        self._answer_by = began + seconds - reserve / 8
+        self._answer_by = began + seconds - self._reserve / 8
         self._late_from = began + usable / 20
         self._least = min(usable / 20, 0.5)
-        self._grace = reserve / 3
-        #: For each FIFO group whose head did not finish, the head's delay.
-        self._held: dict[str, float] = {}
-        self._told: set[Run] = set()
-        self._unwritten: list[Callable[[], object]] | None = []
-        self._careful = False
-        self._begun = False
-        self._halted = False
+        self._lock = threading.RLock()
+        self._lanes = Lanes(crashes=1)
+        #: The runs that are not in the lanes yet, a window at a time, and then the suspects.
+        self._unread: deque[Sequence[Run]] = deque()
+        self._suspects: list[Run] = []
+        #: The redeliveries that have not ended. Any of them may have crashed before.
+        self._risky = {run for run in runs if run.delivery.receives > 1} if len(runs) > 1 else set()
+        self._held: dict[Run, Outcome] = {}
+        self._begun = self._halted = False
 
-    def run(self) -> None:
+    def run(self) -> Ended:
         token = answer_by.set(self._answer_by)
         self._thread = threading.get_ident()
+        self._courier = Courier(self._system.connect)
         try:
-            ordinary, suspects = self._order()
+            self._line_up()
             with Alarm(self._ceiling):
-                if self._concurrency > 1 and len(lanes := lanes_of(ordinary)) > 1:
-                    self._run_in_parallel(lanes)
-                else:
-                    self._run_lane(ordinary, True)
-                if suspects:
-                    self._run_lane(suspects, True)
+                self._read_ahead()
+                threads = min(self._concurrency, len(self._lanes) + len(self._unread) * BACKLOG)
+                self._work_in_parallel(threads) if threads > 1 else self._work(alone=True)
+                if self._suspects:
+                    self._courier.drain()  # So that their crash repeats no other job.
+                    self._lanes.add(self._suspects)
+                    self._work(alone=True)
                 self._finish()
         except Abandoned:
             threading.Event().wait()  # The rescuing thread is about to end the process.
         finally:
             answer_by.reset(token)
+        # They refer back to the batch, and would otherwise wait for the garbage collector.
+        runs, self._runs = self._runs, ()
+        return Ended(runs, self._answer_by)
 
-    def delete_acknowledged(self) -> None:
-        token = answer_by.set(self._answer_by)
-        delete([run for run in self.runs if run.acknowledged and run not in self._told])
-        answer_by.reset(token)
+    def _line_up(self) -> None:
+        runs, fifo = self._runs, bool(self._runs) and self._runs[0].delivery.lane is not None
+        # A group must be in the lanes whole, to be held back whole.
+        size = len(runs) if fifo else BACKLOG
+        if self._risky:
+            # The longest wait goes first, so that a long job gets a whole invocation in the end.
+            heads = {run.delivery.lane: run.delivery.receives for run in reversed(runs)}
+            waits = (lambda run: heads[run.delivery.lane]) if fifo else _receives
+            runs = sorted(runs, key=waits, reverse=True)
+        for start in range(0, len(runs), size):
+            self._unread.append(runs[start : start + size])
 
-    def _order(self) -> tuple[Sequence[Run], Sequence[Run]]:
-        """Split off the runs that were in a crash. They go last, and alone."""
-        redelivered = [run for run in self.runs if run.receives > 1]
-        if not redelivered:
-            return self.runs, ()
-        # Any of these may have crashed before, so what is settled is told to the queue at once.
-        self._careful, self._unwritten = len(self.runs) > 1, None
-        attempts.recall_all(redelivered)
-        ordinary: list[Run] = []
-        suspects: list[Run] = []
-        groups = {run.group for run in redelivered if attempts.crashed(run)} - {None}
-        # The longest wait goes first, so that a long job gets a whole invocation in the end.
-        for lane in sorted(lanes_of(self.runs), key=lambda lane: -lane[0].receives):
-            suspect = attempts.crashed(lane[0]) or lane[0].group in groups
-            (suspects if suspect else ordinary).extend(lane)
-        return ordinary, suspects
+    def _read_ahead(self) -> None:
+        """Let the next window of runs into the lanes. Those that were in a crash go last."""
+        window = self._unread.popleft() if self._unread else ()
+        if needy := [run for run in window if run.features or run.delivery.receives > 1]:
+            self._system.drive(prepare(needy))
+            suspects = {run for run in needy if self._lanes.is_suspect(run)}
+            lanes = {run.delivery.lane for run in suspects} - {None}
+            suspects.update(run for run in window if run.delivery.lane in lanes)
+            self._suspects += [run for run in window if run in suspects]
+            window = [run for run in window if run not in suspects]
+        self._lanes.add(window)
 
-    def _run_in_parallel(self, lanes: list[list[Run]]) -> None:
-        from joblane.process.threads import spawn, take
-
-        left = deque(lanes)
+    def _work_in_parallel(self, threads: int) -> None:
         self._ended = threading.Semaphore(0)
 
         def work() -> None:
             abandoned = False
             try:
-                while lane := take(left):
-                    self._run_lane(lane, False)
+                self._work(alone=False)
             except Abandoned:
                 abandoned = True  # `_rescue` has answered for this thread.
             finally:
                 if not abandoned:
                     self._ended.release()
 
-        threads = min(self._concurrency, len(lanes))
         for _ in range(threads):
             spawn(work)
         for _ in range(threads):
             self._ended.acquire()
 
-    def _run_lane(self, lane: Sequence[Run], alone: bool) -> None:
+    def _work(self, alone: bool) -> None:
         # Whoever rescues the batch's own thread cannot answer in its place, but only end it.
         rescue = self._rescue if self._replaceable or not alone else None
-        for run in lane:
-            if run.group in self._held:
-                continue
-            now = monotonic()
-            late, left = now > self._late_from and self._begun, self._ceiling - now
-            if self._halted or left < self._least or (late and left < self._pacing.need(run)):
-                if run.group is not None:
-                    self._held[run.group] = 0
-                continue
-            run.ceiling, run.grace, run.rescue, run.alone = (
-                self._ceiling,
-                self._grace,
-                rescue,
-                alone,
-            )
-            run.late = late
-            if not self._replaceable:
-                run.rescue_from = self._ceiling
-            run.unwritten = self._unwritten
-            self._begun = True
-            process(run)
-            self._after(run)
+        rescue_from = 0 if self._replaceable else self._ceiling
+        bounds = Bounds(self._ceiling, self._reserve / 3, alone, rescue, rescue_from)
+        usual = Terms(bounds, self._late_from)
+        lifecycle = self._lifecycle()
+        while True:
+            with self._lock:
+                run, terms = self._take(usual)
+            if run:
+                lifecycle.live(run, terms)
+                if run.duration is not None:
+                    self._pacing.note(run.delivery.name, run.duration)
+                if run.outcome is None and self._replaceable and run.ends_process:
+                    self._halted = True
+            elif not lifecycle.rest():
+                return
 
-    def _after(self, run: Run) -> None:
-        assert run.outcome
-        if self._replaceable and run.ends_process:
-            self._halted = True
-        if run.duration is not None:
-            self._pacing.note(run.name, run.duration)
-        if not run.acknowledged:
-            if run.group is not None:
-                self._held[run.group] = run.outcome.delay
-            if self._unwritten and len(self._unwritten) >= _WRITES_AT_ONCE:
-                self._write(run)
-        if self._careful:
-            self._told.add(run)
-            (delete if run.acknowledged else hide)([run])
+    def _lifecycle(self) -> Lifecycle:
+        return Lifecycle(self._system, self._courier, self._settled)
 
-    def _write(self, run: Run) -> None:
-        from joblane.process.threads import each
+    def _take(self, usual: Terms) -> tuple[Run | None, Terms]:
+        """Return the next run that there is time for. Any other keeps its lane from going on."""
+        while not self._halted and (left := self._ceiling - (now := monotonic())) >= self._least:
+            run = self._lanes.take(not usual.bounds.alone)
+            if not run and not self._unread:
+                break
+            if not run:
+                self._read_ahead()
+            elif not (self._begun and now > self._late_from and left < self._pacing.need(run)):
+                special = run.features or self._risky or run.delivery.lane is not None
+                return run, self._terms(run, usual) if special or not self._begun else usual
+        return None, usual
 
-        writes: list[Callable[[], object]] = []
-        with contextlib.suppress(IndexError):  # Another thread may be taking them too.
-            while self._unwritten:
-                writes.append(self._unwritten.pop())
-        each(operator.call, writes, run.system.width)
+    def _terms(self, run: Run, usual: Terms) -> Terms:
+        lanes, late_from = self._lanes, self._late_from if self._begun else inf
+        last = usual.bounds.alone and lanes.are_empty and not (self._unread or self._suspects)
+        self._begun = True
+        return Terms(usual.bounds, late_from, bool(self._risky), lanes.has_follower(run), last)
 
-    def _rescue(self, run: Run) -> None:
+    def _settled(self, run: Run) -> None:
+        if self._risky:
+            self._risky.discard(run)
+        if run.delivery.lane is not None:
+            with self._lock:
+                self._held.update(self._lanes.end(run))
+
+    def _rescue(self, watch: Watch) -> None:
         answer_by.set(self._answer_by)
         self._halted = True
-        if run.thread == self._thread:
+        if watch.thread == self._thread:
             self._finish()
         else:
             self._ended.release()
 
     def _finish(self) -> None:
         # Only now, so that no retry and no follower can begin while their code still runs.
-        for run in self.runs if self._halted else ():
-            if run.abandoned:
-                abandon(run)
-                self._after(run)
-        unfinished = [run for run in self.runs if not run.acknowledged]
-        for run in unfinished:
-            if not run.settled:
-                if run.group in self._held:
-                    settle(run, held_back(self._held[run.group]))
-                else:
-                    settle(run, deferred("no time was left to start it"))
-        if unfinished:
-            self._write(unfinished[0])
-            hide([run for run in unfinished if not run.acknowledged and run not in self._told])
-        if self.runs:
-            self.runs[0].system.telemetry.flush(self.runs)
-        if self._halted and self._replaceable and (cause := self._reason_to_end()):
-            self.delete_acknowledged()
+        for run in self._runs if self._halted else ():
+            if run.watch.abandoned:
+                self._lifecycle().abandon(run)
+        self._courier.drain()
+        if unfinished := [run for run in self._runs if not run.acknowledged]:
+            self._give_back(unfinished)
+        tally = Tally()
+        tally.add(self._runs)
+        self._system.telemetry.flush(tally)
+        suspicious = self._halted or self._system.registry.listeners
+        if suspicious and self._replaceable and (cause := self._reason_to_end()):
+            Ended(self._runs, self._answer_by).delete_acknowledged()
             cause.logger.critical("ending the process, so that it is replaced")
             exit_process()
 
+    def _give_back(self, runs: list[Run]) -> None:
+        """Those that there is no time to reach come again after the queue's own timeout."""
+        lifecycle = self._lifecycle()
+        terms = Terms(Bounds(self._ceiling, self._reserve / 3), urgent=True)
+        runs.sort(key=lambda run: run.outcome is None)
+        size = BACKLOG // MAX_ENTRIES * MAX_ENTRIES
+        for start in range(0, len(runs), size):
+            some = runs[start : start + size]
+            unstarted = [run for run in some if run.outcome is None]
+            lifecycle.decline([(run, self._held.get(run, NO_TIME)) for run in unstarted], terms)
+            receipts.hide([run for run in some if not (run.acknowledged or run.told)])
+            if monotonic() > self._answer_by - self._reserve / 4:
+                break
+
     def _reason_to_end(self) -> Run | None:
-        for run in self.runs:
-            if run.ends_process or (run.abandoned and run.thread == self._thread):
+        for run in self._runs:
+            if run.ends_process or (run.watch.abandoned and run.watch.thread == self._thread):
                 return run
         return None
 
 
-def lanes_of(runs: Sequence[Run]) -> list[list[Run]]:
-    """Return lists that may run side by side: one for each FIFO group, or for each message."""
-    lanes: dict[object, list[Run]] = {}
-    for run in runs:
-        lanes.setdefault(run if run.group is None else run.group, []).append(run)
-    return list(lanes.values())
+def _receives(run: Run) -> int:
+    return run.delivery.receives

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from math import inf
 from typing import Any
 
 from pydantic_core import to_json
 
-from joblane.core.decode import decode
+from joblane.core.decode import Decoder
 from joblane.core.failure import describe, quotes_data
+from joblane.core.lifecycle import NO_TIME
+from joblane.core.outcome import Finished, error_of
 from joblane.core.ports import Address, Record
 from joblane.core.run import Run
 from joblane.core.system import System
 from joblane.errors import (
     BatchFailedError,
-    BusinessError,
     InvalidOutputError,
     JobFailedError,
     UnknownEventError,
@@ -23,9 +25,7 @@ from joblane.errors import (
 )
 from joblane.model.message import new_id
 from joblane.model.queue import Queue
-from joblane.process.exiting import in_a_test
-from joblane.runners.batch import Batch
-from joblane.runners.pacing import Pacing
+from joblane.runners.batch import Batch, Ended, Pacing
 
 
 class Handler:
@@ -45,14 +45,14 @@ class Handler:
 
     def run_records(
         self, records: Any, context: Any = None, source: Address | None = None, concurrency: int = 0
-    ) -> Batch:
+    ) -> Ended:
         try:
             arn = records[0]["eventSourceARN"] if records != [] else ""
             understood = isinstance(arn, str) and all(
                 each["eventSource"] == "aws:sqs" and each["messageId"] for each in records
             )
             source = source or self._sources.get(arn) or self._find_source(arn, records)
-            runs = [decode(self.system, source, each) for each in records] if understood else []
+            runs = [*map(Decoder(self.system, source), records)] if understood else []
         except UnknownEventError:
             raise
         except (TypeError, KeyError, AttributeError, ValueError):
@@ -65,32 +65,28 @@ class Handler:
         return self._run(runs, source.queue, concurrency or source.queue.concurrency, context)
 
     def run_direct(self, event: Any, context: Any = None) -> Run:
-        from joblane.features.triggers import read_event
-
-        message: Any = event if isinstance(event, dict) and "job" in event else None
-        try:
-            message = message or read_event(self.system, event)
-        except UnknownJobError as error:
-            raise UnknownEventError(str(error)) from None
-        if message is None:
+        # Lambda keeps the request id when it retries an asynchronous invocation.
+        request = getattr(context, "aws_request_id", None)
+        id = request if isinstance(request, str) and request else new_id()
+        body = to_json(event, serialize_unknown=True).decode()
+        run = Decoder(self.system, None)({"messageId": id, "body": body})
+        delivery = run.delivery
+        if not ((isinstance(event, dict) and "job" in event) or run.fields["job"]):
+            if isinstance(delivery.problem, UnknownJobError):
+                raise UnknownEventError(str(delivery.problem))
             raise UnknownEventError(
                 'The event is not an SQS batch, a {"job": NAME, "data": {...}} object, '
                 "or an event from Scheduler or EventBridge."
             )
-        # Lambda keeps the request id when it retries an asynchronous invocation.
-        request = getattr(context, "aws_request_id", None)
-        id = request if isinstance(request, str) and request else new_id()
-        run = decode(self.system, None, {"messageId": id, "body": to_json(message).decode()})
-        queue = self.system.registry.queues[run.spec.queue] if run.spec else Queue("default")
-        self._run([run], queue, 1, context)
+        queues = self.system.registry.queues
+        self._run(
+            [run], queues[delivery.spec.queue] if delivery.spec else Queue("default"), 1, context
+        )
         return run
 
-    def _run(self, runs: list[Run], queue: Queue, concurrency: int, context: Any) -> Batch:
-        replaceable = not (self.system.sandboxed or in_a_test())
+    def _run(self, runs: list[Run], queue: Queue, concurrency: int, context: Any) -> Ended:
         seconds = _seconds_left(context, queue.timeout)
-        batch = Batch(runs, concurrency, seconds, self._pacing, replaceable)
-        batch.run()
-        return batch
+        return Batch(self.system, runs, concurrency, seconds, self._pacing).run()
 
     def _find_source(self, arn: str, records: list[Record]) -> Address:
         """Match an ARN to a declared queue by its URL or its name, or else by its jobs."""
@@ -105,11 +101,9 @@ class Handler:
         certain = queue is not None or len(queues) == 1
         if queue is None:
             alike = [each for each in queues.values() if each.fifo == fifo] or [*queues.values()]
-            spec = decode(self.system, None, records[0]).spec if records else None
+            spec = Decoder(self.system, None)(records[0]).delivery.spec if records else None
             queue = queues[spec.queue] if spec and queues[spec.queue] in alike else alike[0]
         if queue.fifo != fifo:
-            import copy
-
             queue = copy.copy(queue)
             queue.fifo = fifo
         source = Address(queue, arn=arn)
@@ -117,8 +111,8 @@ class Handler:
             self._sources[arn] = source
         return source
 
-    def _report(self, batch: Batch) -> dict[str, Any]:
-        failed = [run.record["messageId"] for run in batch.runs if not run.acknowledged]
+    def _report(self, batch: Ended) -> dict[str, Any]:
+        failed = [run.delivery.record["messageId"] for run in batch.runs if not run.acknowledged]
         if not failed:
             return {"batchItemFailures": []}
         on_lambda = os.environ.get("AWS_LAMBDA_FUNCTION_NAME")
@@ -140,19 +134,19 @@ def _seconds_left(context: Any, otherwise: float) -> float:
 
 def answer(run: Run) -> dict[str, Any]:
     """Return a direct invocation's result, or raise so that Lambda retries."""
-    assert run.outcome
-    kind, output, error, _, reason = run.outcome
+    outcome, spec = run.outcome or NO_TIME, run.delivery.spec
     if not run.acknowledged:
+        error = error_of(outcome)
         if isinstance(error, Exception) and not quotes_data(error):
             raise error
-        why = reason if error is None else ": ".join(describe(error)[:2])
+        why = getattr(outcome, "reason", "") if error is None else ": ".join(describe(error)[:2])
         raise JobFailedError(f"Job {run.name!r} did not finish: {why}")
-    result: dict[str, Any] = {"job": run.name, "id": run.id, "outcome": kind}
-    if isinstance(error, BusinessError):
-        return result | {"code": error.code, "message": error.message}
-    if kind == "finished" and run.spec:
+    result: dict[str, Any] = {"job": run.name, "id": run.id, "outcome": outcome.kind}
+    if isinstance(outcome, Finished) and outcome.error is not None:
+        return result | {"code": outcome.error.code, "message": outcome.error.message}
+    if isinstance(outcome, Finished) and spec:
         try:
-            result["output"] = run.spec.signature.output.show(output)
+            result["output"] = spec.signature.output.show(outcome.output)
         except InvalidOutputError:
             run.logger.warning("the output is not JSON, and is left out of the answer")
     return result

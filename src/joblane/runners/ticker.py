@@ -5,10 +5,10 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterable, Iterator
 
-from joblane.core import produce as producer
-from joblane.core.ports import Address, Outgoing
+from joblane.core.ports import Address
+from joblane.core.produce import pack, send
 from joblane.core.system import System
-from joblane.model.message import Message, encode, format_time, new_id
+from joblane.model.message import Envelope, Fields, format_time, new_id
 from joblane.model.spec import JobSpec
 
 
@@ -30,7 +30,7 @@ class Ticker:
     def next(self) -> float | None:
         return self._upcoming[0][0] if self._upcoming else None
 
-    def due(self, now: float) -> Iterator[tuple[JobSpec, Message]]:
+    def due(self, now: float) -> Iterator[tuple[JobSpec, Fields]]:
         while self._upcoming and self._upcoming[0][0] <= now:
             moment, index = heapq.heappop(self._upcoming)
             self._plan(index, moment)
@@ -40,9 +40,8 @@ class Ticker:
     def send_due(self, system: System) -> None:
         for spec, tick in self.due(system.clock.now()):
             to = Address(system.registry.queues[spec.queue])
-            body, size = encode(tick)
-            group, dedup = (spec.name, new_id()) if to.queue.fifo else (None, None)
-            producer.deliver_one(system, to, Outgoing(body, size, 0, group, dedup))
+            envelope = Envelope(tick, group=spec.name if to.queue.fifo else None)
+            system.drive(send(system, pack(system, to, envelope, dedup=new_id()), new=False))
 
     def _plan(self, index: int, after: float) -> None:
         if (moment := self._schedules[index][1].next_after(after, self._anchor)) is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from joblane.core.ports import Clock
+from joblane.core.clock import Clock
 
 
 class FakeClock(Clock):

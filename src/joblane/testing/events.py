@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from joblane.core.produce import Prepared
+from joblane.core.ports import Prepared
 from joblane.model.message import format_time
 from joblane.producer.options import Named
 
@@ -39,22 +39,22 @@ def sqs_event(
         else:
             body = given if isinstance(given, str) else json.dumps(given)
         now, id = str(int(time.time() * 1000)), str(uuid.uuid4())
-        system = {
+        known = {
             "ApproximateReceiveCount": str(receives),
             "SentTimestamp": now,
             "SenderId": _ACCOUNT,
             "ApproximateFirstReceiveTimestamp": now,
         }
         if own_group:
-            system["MessageGroupId"] = own_group
+            known["MessageGroupId"] = own_group
         if name.endswith(".fifo"):
-            system |= {"MessageDeduplicationId": id, "SequenceNumber": str(number)}
+            known |= {"MessageDeduplicationId": id, "SequenceNumber": str(number)}
         records.append(
             {
                 "messageId": id,
                 "receiptHandle": f"sample-{number}",
                 "body": body,
-                "attributes": system,
+                "attributes": known,
                 "messageAttributes": {
                     key: {"dataType": "String", "stringValue": value}
                     for key, value in (attributes or {}).items()

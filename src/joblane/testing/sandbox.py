@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import math
 import random
@@ -16,17 +17,22 @@ from pydantic_core import to_jsonable_python
 from joblane.backends.sqlite import SqliteBackend
 from joblane.context import Context
 from joblane.core import letters
-from joblane.core import produce as producer
-from joblane.core.decode import decode
-from joblane.core.ports import Address, Outgoing, Record
+from joblane.core.decode import Decoder
+from joblane.core.delivery import Delivery
+from joblane.core.feature import Feature
+from joblane.core.outcome import Finished, Outcome, Snoozed, error_of
+from joblane.core.ports import Address, Record
+from joblane.core.produce import pack, send
 from joblane.core.run import Run, current
-from joblane.core.telemetry import Telemetry
+from joblane.core.system import System
+from joblane.core.telemetry import Event, Telemetry
 from joblane.errors import JoblaneError
 from joblane.job import Job
-from joblane.model.message import Content, Message, encode, message_for, new_id
-from joblane.model.registry import Hook
+from joblane.model.message import Envelope, Fields, new_id
 from joblane.model.signature import Signature
+from joblane.model.spec import JobSpec
 from joblane.process.deadline import Gone
+from joblane.producer.enqueue import holding
 from joblane.router import Router
 from joblane.runners.handler import Handler
 from joblane.runners.ticker import Ticker
@@ -50,11 +56,27 @@ class _Recorder(Telemetry):
         super().__init__(logger or logging.getLogger("joblane"), line_per_job=True)
         self._results = results
 
-    def report(self, run: Run) -> None:
-        assert run.outcome
-        kind, details = run.outcome.kind, run.outcome[1:]
-        self._results.append(Result(_name_of(run), run.id, run.attempt, kind, run.data, *details))
-        super().report(run)
+    def report(self, delivery: Delivery, event: Event, outcome: Outcome) -> None:
+        data, how = delivery.envelope.fields.get("data"), event[5:9]
+        self._results.append(Result(delivery.job, event.id, event.attempt, event.kind, data, *how))
+        super().report(delivery, event, outcome)
+
+
+def _killer(kills: Counter[str], die: Callable[[], NoReturn]) -> type[Feature]:
+    class Killer(Feature):
+        @classmethod
+        def applies(cls, system: System, spec: JobSpec) -> bool:
+            return kills[spec.name] > 0
+
+        @classmethod
+        def around(cls, run: Run, ctx: Context, call: Callable[[], Any]) -> Any:
+            kills[run.name] -= 1
+            try:
+                return call()
+            finally:
+                die()
+
+    return Killer
 
 
 class Sandbox:
@@ -78,35 +100,36 @@ class Sandbox:
         self.stage = stage
         #: Every run so far.
         self.results: list[Result] = []
-        self._system = router.system
-        self._registry = self._system.registry
+        self._router = router
+        self._registry = router.system.registry
         self._start = start
         self._idle = 0.0
         self._kills: Counter[str] = Counter()
-        self._killer = Hook(self._registry, self._kill_after)
         self._open: SqliteBackend | None = None
 
     def __enter__(self) -> Self:
-        system = self._system
         self._clock = FakeClock(
             self._start.timestamp() if self._start else math.ceil(time.time()), self._wait
         )
-        self._open = backend = SqliteBackend(":memory:", self._clock)
         # With no date given, intervals count from now, so that a test's result never varies.
         self._anchor = 0 if self._start else self._clock.time
-        self._handler = Handler(system)
-        self._before = dict(vars(system))
-        system.telemetry = _Recorder(system.telemetry.given_logger, self.results)
-        system.connect, system.clock = lambda: backend, self._clock
-        system.sandboxed = True
-        system.chance = random.Random(0).random
+        self._stack, outside = contextlib.ExitStack(), self._router.system
+        self._open = backend = SqliteBackend(":memory:", self._clock)
+        self._stack.callback(backend.close)
+        inside = self._router.using(
+            features=outside.features.plus(_killer(self._kills, self.die)),
+            telemetry=_Recorder(outside.telemetry.given_logger, self.results),
+            connect=lambda: backend,
+            clock=self._clock,
+            chance=random.Random(0).random,
+            sandboxed=True,
+        )
+        self._system = self._stack.enter_context(inside)
+        self._handler = Handler(self._system)
         return self
 
     def __exit__(self, *_: object) -> None:
-        vars(self._system).update(self._before)
-        if self._killer in self._registry.middleware:
-            self._registry.middleware.remove(self._killer)
-        self._backend.close()
+        self._stack.close()
         self._open = None
 
     @property
@@ -124,14 +147,17 @@ class Sandbox:
         """Deliver one job now, and nothing else. What it enqueues, or its retry, waits."""
         spec = self._registry.find(self._name(job))
         content = _content(spec.signature, {} if data is None else data, headers or {})
-        message: Message = {
-            **message_for(spec.name, new_id(), content),
+        fields = {
+            "job": spec.name,
+            "id": (id := new_id()),
+            **content,
             "headers": to_jsonable_python(headers or {}),
             "runs": count(attempt, "attempt") - 1,
         }
-        source, known = Address(self._registry.queues[spec.queue]), len(self.results)
-        self._deliver(source, [self._backend.hand_over(source, encode(message)[0])])
-        return next(each for each in self.results[known:] if each.id == message["id"])
+        backend, source = self._backend, Address(self._registry.queues[spec.queue])
+        body, known = pack(self._system, source, Envelope(fields)).outgoing.body, len(self.results)
+        self._deliver(source, [backend.hand_over(source, body)])
+        return next(each for each in self.results[known:] if each.id == id)
 
     def send(
         self, body: Body, queue: str = "default", attributes: Mapping[str, str] | None = None
@@ -139,9 +165,9 @@ class Sandbox:
         """Put a message in a queue as another system would: text, or JSON values."""
         [record] = sqs_event(body, attributes=attributes)["Records"]
         to = Address(self._registry.queue(queue))
-        group, dedup = ("default", new_id()) if to.queue.fifo else (None, None)
-        message = Outgoing(record["body"], 0, 0, group, dedup, record["messageAttributes"])
-        producer.deliver_one(self._system, to, message)
+        envelope = Envelope({}, record["messageAttributes"], body=record["body"])
+        message = pack(self._system, to, envelope, dedup=new_id())
+        self._system.drive(send(self._system, message, new=False))
 
     def drain(self) -> list[Result]:
         """Run all that is due, and all that this makes due, without moving the clock."""
@@ -167,13 +193,12 @@ class Sandbox:
     def kill(self, job: JobOrName, times: int = 1) -> None:
         """Kill the process as the job's next runs return, before anything records that."""
         self._kills[self._name(job)] += times
-        if self._killer not in self._registry.middleware:
-            self._registry.middleware.append(self._killer)
 
     def die(self, *_: object, **__: object) -> NoReturn:
         """Kill the process here. Patch this over something that a job calls."""
         if run := current.get():
-            self.results.append(Result(run.name, run.id, run.attempt, "killed", run.data))
+            data = run.fields.get("data")
+            self.results.append(Result(run.name, run.id, run.attempts.number, "killed", data))
         raise _Killed
 
     def enqueued(self, job: JobOrName | None = None) -> list[Queued]:
@@ -220,42 +245,36 @@ class Sandbox:
         return bool(records)
 
     def _deliver(self, source: Address, records: list[Record], again: bool = True) -> None:
-        held = producer.holding.set(None)  # The test's own hold is not its jobs'.
+        held = holding.set(None)  # The test's own hold is not its jobs'.
         try:
             batch = self._handler.run_records(records, source=source, concurrency=1)
         except _Killed:
             return
         finally:
-            producer.holding.reset(held)
+            holding.reset(held)
         batch.delete_acknowledged()
         finished = []
         for run in batch.runs:
-            assert run.outcome
-            if isinstance(run.outcome.error, KeyboardInterrupt):
-                raise run.outcome.error
-            if run.step > _MAX_STEPS and not run.outcome.delay and run.outcome.kind == "snoozed":
+            outcome = run.outcome
+            if outcome and isinstance(error := error_of(outcome), KeyboardInterrupt):
+                raise error
+            if isinstance(outcome, Snoozed) and run.step > _MAX_STEPS and not outcome.delay:
                 raise JoblaneError(
                     f"Job {run.name!r} has snoozed {_MAX_STEPS:,} times; is it stuck?"
                 )
-            if run.outcome.kind == "finished":
-                finished.append(run.record)
+            if isinstance(outcome, Finished):
+                finished.append(run.delivery.record)
         if finished and again and self.deliver_twice:
             self._deliver(source, finished, again=False)
 
-    def _kill_after(self, ctx: Context, call_next: Callable[[], Any]) -> Any:
-        if self._kills[ctx.name] <= 0:
-            return call_next()
-        self._kills[ctx.name] -= 1
-        try:
-            return call_next()
-        finally:
-            self.die()
-
     def _list(self, job: JobOrName | None, dead: bool) -> list[Queued]:
+        backend = self._backend
         found = [
-            _queued(decode(self._system, Address(queue), record), dead)
+            _queued(run.delivery, dead)
             for queue in self._registry.queues.values()
-            for record in self._backend.peek(Address(queue, dead))
+            for run in map(
+                Decoder(self._system, Address(queue)), backend.peek(Address(queue, dead))
+            )
         ]
         if job is None:
             return found
@@ -275,18 +294,14 @@ class Sandbox:
             )
 
 
-def _content(signature: Signature, data: Any, headers: Mapping[str, Any]) -> Content:
+def _content(signature: Signature, data: Any, headers: Mapping[str, Any]) -> Fields:
     """Invalid data is delivered, to show what becomes of it. Data that would change is refused."""
-    as_json: Content = {"data": signature.as_json(data)}
+    as_json = {"data": signature.as_json(data)}
     try:
         signature.read({**as_json, "headers": to_jsonable_python(headers)})
     except Exception:
         return as_json
     return signature.carry(data, headers)
-
-
-def _name_of(run: Run) -> str:
-    return run.name if run.spec else run.message["job"]
 
 
 def _holds(data: Any, part: Any) -> bool:
@@ -295,14 +310,14 @@ def _holds(data: Any, part: Any) -> bool:
     return part in ({}, data)
 
 
-def _queued(run: Run, dead: bool) -> Queued:
-    reason = letters.reason(run.record)
+def _queued(delivery: Delivery, dead: bool) -> Queued:
+    reason, fields = letters.reason(delivery.record), delivery.envelope.fields
     error = f"{reason['error']}: {reason.get('message', '')}" if reason else "received too often"
     return Queued(
-        _name_of(run),
-        reason.get("id") or run.id,
-        run.data if run.message["job"] else run.record["body"],
-        run.headers,
+        delivery.job,
+        reason.get("id") or delivery.id,
+        fields.get("data") if fields["job"] else delivery.record["body"],
+        fields.get("headers") or {},
         error if dead else None,
         int(reason["attempts"]) if "attempts" in reason else None,
     )

@@ -61,7 +61,7 @@ class Deleter:
             spawn(self._send, taken)
 
     def _take(self) -> Deletions:
-        free = (run for run in self._waiting if run.group not in self._blocked)
+        free = (run for run in self._waiting if run.delivery.lane not in self._blocked)
         runs = list(islice(free, MAX_ENTRIES))
         due = max(self._flushed_at, monotonic() - LINGER)
         if not runs or (len(runs) < MAX_ENTRIES and self._waiting[runs[0]] > due):
@@ -85,4 +85,4 @@ class Deleter:
 
 
 def _groups(runs: Iterable[Run]) -> set[str]:
-    return {run.group for run in runs if run.group is not None}
+    return {run.delivery.lane for run in runs if run.delivery.lane is not None}

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, Protocol
 
-from joblane.core.decode import decode
+from joblane.core.decode import Decoder
+from joblane.core.outcome import Deferred, Finished, Snoozed, error_of
 from joblane.core.run import Run
 from joblane.errors import BusinessError, JobFailedError, WorkerStoppingError
-from joblane.model.message import Message, encode, message_for, new_id
-from joblane.worker.pool import STOPPING, Lane, Pool
+from joblane.model.message import Fields, encode, new_id
+from joblane.worker.pool import STOPPING, Origin, Pool
 
 
 class Source(Protocol):
@@ -34,8 +36,6 @@ class JobFuture(Future[Any]):
     """A future that can also be awaited."""
 
     def __await__(self) -> Generator[Any, None, Any]:
-        import asyncio
-
         return asyncio.wrap_future(self).__await__()
 
 
@@ -60,35 +60,35 @@ class Intake:
         try:
             signature = self.pool.system.registry.find(name).signature
             content = signature.carry({} if data is None else data, headers or {})
-            content["headers"] = dict(headers or {})
-            self.submit(message_for(name, key or new_id(), content), future)
+            fields = {"job": name, "id": key or new_id(), **content, "headers": dict(headers or {})}
+            self.submit(fields, future)
         except WorkerStoppingError:
             raise
         except Exception as error:
             future.set_exception(error)
         return future
 
-    def submit(self, message: Message, future: Future[Any], delay: float = 0) -> None:
-        record = {"messageId": new_id(), "body": encode(message)[0]}
-        run = decode(self.pool.system, None, record)
-        run.kept = True
-        cancelled = partial(_cancelled, future)
-        self.pool.submit([Lane([run], partial(self._ended, future), lapsed=cancelled)], delay)
+    def submit(self, fields: Fields, future: Future[Any], delay: float = 0) -> None:
+        record = {"messageId": new_id(), "body": encode(fields)[0]}
+        run = Decoder(self.pool.system, None, kept=True)(record)
+        origin = Origin(partial(self._ended, future), partial(_cancelled, future))
+        self.pool.submit([run], origin, delay)
 
     def _ended(self, future: Future[Any], run: Run) -> None:
         assert run.outcome
-        kind, output, error, delay, reason = run.outcome
+        outcome, error = run.outcome, error_of(run.outcome)
         if future.cancelled():
             return None
-        if kind in ("snoozed", "deferred") and run.outcome is not STOPPING:
+        if outcome is STOPPING:
+            error = WorkerStoppingError(f"Job {run.name!r} was not started: {STOPPING.reason}.")
+        elif isinstance(outcome, Snoozed | Deferred):
+            state = outcome.state if isinstance(outcome, Snoozed) else run.attempts.state
             try:
-                return self.submit({**run.message, "state": run.state}, future, delay)
+                return self.submit({**run.fields, "state": state}, future, outcome.delay)
             except Exception as refusal:
                 error = refusal
-        elif run.outcome is STOPPING:
-            error = WorkerStoppingError(f"Job {run.name!r} was not started: {reason}.")
         if error is None:
-            future.set_result(output)
+            future.set_result(outcome.output if isinstance(outcome, Finished) else None)
         elif isinstance(error, BusinessError):
             future.set_exception(error.relayed(run.name))
         elif isinstance(error, Exception):

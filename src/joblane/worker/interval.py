@@ -10,7 +10,7 @@ from time import monotonic
 from typing import Any, Required, TypedDict
 
 from joblane.errors import DeclarationError, WorkerStoppingError, suggest
-from joblane.model.message import Message, digest
+from joblane.model.message import Fields, digest
 from joblane.router import Router
 from joblane.runners.ticker import Ticker
 from joblane.units import DAY, Duration, seconds
@@ -77,7 +77,9 @@ class IntervalSource:
         while ticker.next and not self._stopped.wait(min(max(ticker.next - clock.now(), 0), 10)):
             for spec, tick in ticker.due(clock.now()):
                 turn = (spec.name, tick["schedule"])
-                if (spec.overlap == "allow" or self._is_free(turn, spec.name)) and self._win(tick):
+                if (
+                    spec.options["overlap"] == "allow" or self._is_free(turn, spec.name)
+                ) and self._win(tick):
                     self._last[turn] = Future()
                     self._handle.submit(tick, self._last[turn])
 
@@ -87,7 +89,7 @@ class IntervalSource:
             self._logger.info("job skipped", extra=fields)
         return not busy
 
-    def _win(self, tick: Message) -> bool:
+    def _win(self, tick: Fields) -> bool:
         """Claim a tick, so that no other replica runs it even if it fails here."""
         try:
             store = self._system.optional_store

@@ -31,15 +31,15 @@ class Overruns:
     @property
     def are_crippling(self) -> bool:
         """Whether they are as many as the pool's threads, or one blocks the event loop."""
-        waits = (run.awaited for run in self)
+        waits = (run.watch.awaited for run in self)
         blocked = any(awaited and awaited.blocking_thread() for awaited in waits)
         return blocked or len(self._replaced) >= self._size
 
     def find(self, running: Iterable[Run]) -> list[Run]:
         """Note and return the new ones."""
         now = monotonic()
-        overdue = (run for run in running if run.lingers and now > run.deadline + run.grace)
-        found = [run for run in overdue if not (run in self._replaced or run.starved)]
+        overdue = (run for run in running if run.watch.lingers and now > _end_of_grace(run))
+        found = [run for run in overdue if not (run in self._replaced or run.watch.starved)]
         for run in found:
             self._replaced[run] = self._size > 1 and self.spare < _SPARES * self._size
             self.spare += self._replaced[run]
@@ -53,5 +53,9 @@ class Overruns:
 
     def check_patience(self) -> None:
         for run in self:
-            if monotonic() > run.deadline + _PATIENCE:
+            if monotonic() > run.watch.deadline + _PATIENCE:
                 raise JobTimeoutError(f"Job {run.name!r} is an hour past its timeout.")
+
+
+def _end_of_grace(run: Run) -> float:
+    return run.watch.deadline + run.watch.bounds.grace

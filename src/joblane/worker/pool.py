@@ -5,26 +5,32 @@ from __future__ import annotations
 import heapq
 import itertools
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf
 from time import monotonic
+from typing import NamedTuple
 
-from joblane.core import attempts
-from joblane.core.leases import Lease
-from joblane.core.lifecycle import abandon, process
-from joblane.core.outcome import Outcome, deferred, held_back
+from joblane.core.calls import Courier, gather
+from joblane.core.lanes import Lanes
+from joblane.core.lifecycle import Lifecycle, Terms
+from joblane.core.metrics import Tally
+from joblane.core.outcome import Deferred, Outcome
 from joblane.core.run import Run
-from joblane.core.settle import settle
 from joblane.core.system import System
 from joblane.errors import WorkerStoppingError
-from joblane.process.deadline import Abandoned, watchdog
-from joblane.process.threads import each
+from joblane.process.deadline import Abandoned, Bounds, watchdog
 from joblane.worker.overruns import Overruns
 
 #: How often waiting jobs are looked at again.
 TICK = 0.02
-STOPPING = deferred("the worker is stopping")
+#: A job is quick if it takes less than this.
+QUICK = 0.1
+STOPPING = Deferred("the worker is stopping")
+_LAPSED = Deferred("its visibility lapsed while it waited")
+_TERMS = {
+    (alone, urgent): Terms(Bounds(alone=alone), urgent=urgent)
+    for alone, urgent in itertools.product((False, True), repeat=2)
+}
 
 
 class Cap:
@@ -46,81 +52,84 @@ class Cap:
         self._room += 1
 
 
-class Lane:
-    """Runs that go in order. `ended` hears of each; `lapsed` says that one is no longer ours."""
+class Origin(NamedTuple):
+    """Where runs came from. `ended` hears of each; `lapsed` says that one is no longer ours."""
 
-    def __init__(
-        self,
-        runs: Sequence[Run],
-        ended: Callable[[Run], None],
-        cap: Cap | None = None,
-        lapsed: Callable[[Run], bool] = lambda _: False,
-    ) -> None:
-        self.runs = deque(runs)
-        self.ended = ended
-        self.cap = cap
-        self.lapsed = lapsed
-        #: The caps that its running job has entered.
-        self.entered: Sequence[Cap] = ()
+    ended: Callable[[Run], None]
+    lapsed: Callable[[Run], bool]
+    cap: Cap | None = None
 
 
 class Pool:
-    def __init__(self, system: System, size: int, fail: Callable[[BaseException], None]) -> None:
+    """`caps` is by job name, and jobs may share a cap."""
+
+    def __init__(
+        self,
+        system: System,
+        size: int,
+        fail: Callable[[BaseException], None],
+        caps: Mapping[str, Sequence[Cap]],
+    ) -> None:
         self.system = system
         self.size = size
-        #: By job name. Jobs may share a cap.
-        self.caps: Mapping[str, Sequence[Cap]] = {}
-        self.running: dict[Run, Lane] = {}
+        #: The runs whose jobs have been let start, with the caps that each has entered.
+        self.running: dict[Run, Sequence[Cap]] = {}
         self.closed = False
         self.last_start = monotonic()
-        self._fail = fail
-        self._lock = threading.RLock()
-        self._changed = threading.Condition(self._lock)
-        self._waiting: deque[Lane] = deque()
-        self._later: list[tuple[float, int, Lane]] = []
-        self._order = itertools.count()
-        self._exclusive = self._rousing = False
-        self._idle = 0
         self.overruns = Overruns(size)
         #: Called when a thread has been added.
         self.on_room: list[Callable[[], None]] = []
-        self._unreported: deque[Run] = deque()
+        self._fail = fail
+        self._caps = caps
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        self._courier = Courier(system.connect)
+        # One crash is not enough to idle the worker for: any deploy can cause it.
+        self._lanes = Lanes(crashes=2)
+        #: Every run that has not been settled.
+        self._origins: dict[Run, Origin] = {}
+        self._later: list[tuple[float, int, Run]] = []
+        self._order = itertools.count()
+        #: The threads that have a run in hand.
+        self._busy: set[Lifecycle] = set()
+        self._rousing = False
+        self._idle = 0
+        self._tally = Tally()
 
     def start(self) -> None:
         for _ in range(self.size):
             self._add_thread()
 
-    def submit(self, lanes: Iterable[Lane], delay: float = 0) -> None:
+    def submit(self, runs: Sequence[Run], origin: Origin, delay: float = 0) -> None:
         with self._lock:
             if self.closed:
                 raise WorkerStoppingError("The worker is stopping, and takes no more jobs.")
-            for lane in lanes:
-                if delay:
-                    heapq.heappush(self._later, (monotonic() + delay, next(self._order), lane))
-                else:
-                    self._waiting.append(lane)
+            self._origins |= dict.fromkeys(runs, origin)
+            for run in runs if delay else ():
+                heapq.heappush(self._later, (monotonic() + delay, next(self._order), run))
+            self._lanes.add(() if delay else runs)
             self._changed.notify()
+
+    def refuse(self, runs: Sequence[Run], origin: Origin) -> None:
+        """Give back runs that came too late to be submitted."""
+        with self._lock:
+            self._origins |= dict.fromkeys(runs, origin)
+        self._give_back((run, STOPPING) for run in runs)
 
     def close(self) -> None:
         """Start nothing more, and give back what is waiting."""
         with self._lock:
             self.closed = True
-            lanes = [*self._waiting, *(lane for _, _, lane in self._later)]
-            self._waiting.clear()
+            waiting = [*self._lanes.clear(), *(run for _, _, run in self._later)]
             self._later.clear()
             self._changed.notify_all()
-        for lane in lanes:
-            self.give_back(lane, STOPPING)
-
-    def give_back(self, lane: Lane, outcome: Outcome) -> None:
-        while lane.runs:
-            run = lane.runs.popleft()
-            settle(run, run.outcome or outcome)
-            self._report(run, lane)
+        self._give_back((run, STOPPING) for run in waiting)
 
     def wait_until_idle(self, seconds: float) -> bool:
         with self._lock:
-            return self._changed.wait_for(lambda: not self.running, max(seconds, 0))
+            return self._changed.wait_for(
+                lambda: not (self._busy or self._origins), max(seconds, 0)
+            )
 
     def watch_overruns(self) -> None:
         with self._lock:
@@ -137,119 +146,128 @@ class Pool:
     def abandon_overruns(self) -> None:
         """Count a failure for each job that is stuck. The process must end next."""
         for run in self.overruns:
-            if watchdog.abandon(run):
-                abandon(run)
-                self._report(run, self.running[run])
+            if watchdog.abandon(run.watch):
+                self.lifecycle().abandon(run)
 
     def tend(self) -> None:
         """Let in what has become due."""
         with self._lock:
             while self._later and self._later[0][0] <= monotonic():
-                self._waiting.append(heapq.heappop(self._later)[2])
-            if self._waiting:
+                self._lanes.add([heapq.heappop(self._later)[2]])
+            if self._lanes:
                 self._changed.notify()
 
     def flush(self) -> None:
-        runs = [self._unreported.popleft() for _ in range(len(self._unreported))]
-        self.system.telemetry.flush(runs)
+        with self._lock:
+            tally, self._tally = self._tally, Tally()
+        self.system.telemetry.flush(tally)
 
     def renew_leases(self) -> None:
-        leases = [lease for run in list(self.running) for lease in run.leases]
-        each(self._renew, leases, self.system.width)
+        complaint = "what the run holds could not be renewed"
+        runs = [run for run in list(self.running) if run.features]
+        self.system.drive(gather(run.logging_failure(complaint, run.renew()) for run in runs))
 
-    def _renew(self, lease: Lease) -> None:
-        lease.run.guarded("a lease could not be renewed", lease.renew)
+    def lifecycle(self) -> Lifecycle:
+        """Return what one thread needs to `serve`."""
+        return Lifecycle(self.system, self._courier, self._settled)
+
+    def serve(self, lifecycle: Lifecycle) -> bool:
+        """Run jobs for as long as any can start. Return False if the thread has been replaced."""
+        run, slow, replaced = None, False, False
+        while True:
+            with self._lock:
+                replaced |= self._leave(run) if run else False
+                run, terms = (None, None) if replaced else self._take(lifecycle)
+            if run and terms:
+                self._live(lifecycle, run, terms)
+                slow = (run.duration or 0) > QUICK
+            elif not lifecycle.rest():
+                break
+        with self._lock:
+            self._busy.discard(lifecycle)
+            if self.closed:
+                self._changed.notify_all()
+        if slow or not self._busy:  # Nothing is likely to come that could share a call.
+            self._courier.carry()
+        return not replaced
 
     def _add_thread(self) -> None:
         threading.Thread(target=self._work, name="joblane-worker", daemon=True).start()
 
     def _work(self) -> None:
+        lifecycle = self.lifecycle()
         try:
-            while run := self._take():
-                if self.running[run].lapsed(run):
-                    run.outcome = deferred("its visibility lapsed while it waited")
-                process(run)
-                with self._lock:
-                    replaced = self.overruns.forget(run)
-                self._end(run)
-                if replaced:
-                    return
+            while self.serve(lifecycle) and self._wait():
+                pass
         except Abandoned:
             pass
         except BaseException as error:
             self._fail(error)
 
-    def _take(self) -> Run | None:
+    def _wait(self) -> bool:
+        """Wait until there may be a job to start. Return False once the pool is closed."""
         with self._lock:
-            while not self.closed:
-                if run := self._start_next():
-                    # One at a time: quick jobs are done before a crowd of threads could wake.
-                    if self._waiting and self._idle and not self._rousing:
-                        self._rousing = True
-                        self._changed.notify()
-                    return run
+            if not self.closed and self._lanes.find(self._has_company(None), self._allows) < 0:
                 self._idle += 1
                 self._changed.wait()
                 self._idle -= 1
                 self._rousing = False
-        return None
+            return not self.closed
 
-    def _start_next(self) -> Run | None:
-        now = monotonic()
-        for lane in () if self._exclusive and self._is_busy() else self._waiting:
-            run = lane.runs[0]
-            caps = self.caps.get(run.name, ())
-            if lane.cap:
-                caps = (lane.cap, *caps)
-            if caps and not all(cap.allows(now) for cap in caps):
-                continue
-            # After two crashes a job runs alone, so that a third is known to be its own. One is
-            # not enough to idle the worker for: any deploy can cause it.
-            suspect = attempts.crashed_twice(run)
-            if suspect and self._is_busy():
-                return None
-            for cap in caps:
-                cap.enter(now)
-            lane.entered = caps
-            self._waiting.remove(lane)
-            self._exclusive, run.alone = suspect, suspect or self.size == 1
-            self.running[lane.runs.popleft()] = lane
-            self.last_start = now
-            return run
-        return None
+    def _take(self, lifecycle: Lifecycle) -> tuple[Run, Terms] | tuple[None, None]:
+        run = None if self.closed else self._lanes.take(self._has_company(lifecycle), self._allows)
+        if run is None:
+            return None, None
+        self.last_start = monotonic()
+        self.running[run] = caps = self._caps_of(run)
+        for cap in caps:
+            cap.enter(self.last_start)
+        self._busy.add(lifecycle)
+        # One at a time: quick jobs are done before a crowd of threads could wake.
+        if self._idle and self._lanes and not self._rousing:
+            self._rousing = True
+            self._changed.notify()
+        alone = self.size == 1 or self._lanes.is_suspect(run)
+        return run, _TERMS[alone, self._lanes.has_follower(run)]
 
-    def _is_busy(self) -> bool:
-        return len(self.running) > self.overruns.spare
+    def _has_company(self, lifecycle: Lifecycle | None) -> bool:
+        return len(self._busy) - (lifecycle in self._busy) > self.overruns.spare
 
-    def _end(self, run: Run) -> None:
-        assert run.outcome
-        lane = self.running[run]
-        self._report(run, lane)
+    def _allows(self, run: Run) -> bool:
+        caps = self._caps_of(run)
+        return not caps or all(cap.allows(monotonic()) for cap in caps)
+
+    def _caps_of(self, run: Run) -> Sequence[Cap]:
+        caps, shared = self._caps.get(run.delivery.name, ()), self._origins[run].cap
+        return (shared, *caps) if shared else caps
+
+    def _live(self, lifecycle: Lifecycle, run: Run, terms: Terms) -> None:
+        if terms.bounds.alone and self._lanes.is_suspect(run):
+            lifecycle.rest()
+            self._courier.drain()  # So that its crash repeats no other job.
+        if self._origins[run].lapsed(run):
+            self._give_back([(run, _LAPSED)])
+        else:
+            lifecycle.live(run, terms)
         if run.fatal is not None:
             self._fail(run.fatal)
-        if not run.acknowledged:
-            self.give_back(lane, held_back(run.outcome.delay))
-        with self._lock:
-            if not (lane.runs and self.closed):
-                self._leave(run, lane)
-                return
-        self.give_back(lane, STOPPING)
-        with self._lock:
-            self._leave(run, lane)
 
-    def _leave(self, run: Run, lane: Lane) -> None:
-        del self.running[run]
-        if lane.runs:
-            self._waiting.appendleft(lane)
-        self._exclusive = False
-        for cap in lane.entered:
+    def _leave(self, run: Run) -> bool:
+        for cap in self.running.pop(run):
             cap.leave()
-        if self.closed:
-            self._changed.notify_all()
+        return self.overruns.forget(run)
 
-    def _report(self, run: Run, lane: Lane) -> None:
-        # Metrics are written up to a second later, and must not keep bodies alive until then.
-        run.message = {"job": run.message["job"]} if run.source else run.message
-        run.record.pop("body", None)
-        self._unreported.append(run)
-        lane.ended(run)
+    def _give_back(self, runs: Iterable[tuple[Run, Outcome]]) -> None:
+        self.lifecycle().decline(runs, Terms(urgent=True))
+
+    def _settled(self, run: Run) -> None:
+        # Before its lane goes on, so that a FIFO group's messages are deleted in order.
+        self._origins[run].ended(run)
+        with self._lock:
+            self._tally.add([run])
+            held = self._lanes.end(run)
+            del self._origins[run]
+            if self.closed:
+                self._changed.notify_all()
+        if held:
+            self._give_back(held)

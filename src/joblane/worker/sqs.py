@@ -8,24 +8,21 @@ import threading
 from collections.abc import Callable
 from time import monotonic
 
-from joblane.core import attempts
-from joblane.core.decode import decode
+from joblane.core.decode import Decoder
+from joblane.core.lifecycle import prepare
 from joblane.core.ports import Address, Record
 from joblane.core.receipts import hide
 from joblane.core.run import Run
 from joblane.errors import BackendError, DeclarationError, WorkerStoppingError
 from joblane.model.queue import MAX_ENTRIES, Queue
 from joblane.process.threads import spawn
-from joblane.runners.batch import lanes_of
 from joblane.units import Duration, count, seconds
 from joblane.worker.held import Held
 from joblane.worker.intake import Intake
-from joblane.worker.pool import STOPPING, Cap, Lane
+from joblane.worker.pool import QUICK, Cap, Origin
 
 # Short, and extended, so that a killed worker's messages soon come back.
 _SHORTEST_VISIBILITY, _LONGEST_VISIBILITY = 2, 30
-#: Jobs quicker than this are fetched ahead; slower ones are left for other workers.
-_QUICK = 0.1
 _MAX_POLLERS = 4
 
 
@@ -150,7 +147,7 @@ class SqsSource:
         if len(held) + self._asked > width + 3 * ahead:
             return 0
         free = width - held.unsettled - self._asked
-        if self._quick:
+        if self._quick:  # Slower jobs are left for other workers.
             return self._batch_size if free + ahead > 0 else 0
         # Receives overlap only for whole batches of a backlog, so an idle queue has one poll.
         if self._asked and not (self._backlog and free >= self._batch_size):
@@ -163,7 +160,7 @@ class SqsSource:
         try:
             backend = self._system.backend
             records = backend.receive(self._source, wanted, self._poll_wait, held.visibility)
-            runs = [decode(self._system, self._source, record) for record in records]
+            runs = [*map(Decoder(self._system, self._source), records)]
             held.add(runs)
         finally:
             with self._lock:
@@ -171,13 +168,12 @@ class SqsSource:
                 self._quick &= bool(records)
                 self._backlog = len(records) == wanted
                 self._rouse()
-        attempts.recall_all([run for run in runs if run.receives > 1])
-        lanes = [Lane(lane, self._ended, self._cap, held.lapsed) for lane in lanes_of(runs)]
+        self._system.drive(prepare(runs))
+        origin = Origin(self._ended, held.lapsed, self._cap)
         try:
-            self._pool.submit(lanes)
+            self._pool.submit(runs, origin)
         except WorkerStoppingError:
-            for lane in lanes:
-                self._pool.give_back(lane, STOPPING)
+            self._pool.refuse(runs, origin)
             hide(runs)  # A long poll can outlast the thread that would do this.
             self._stopped.set()
         if self._rate and runs:
@@ -186,7 +182,7 @@ class SqsSource:
 
     def _ended(self, run: Run) -> None:
         assert self._held is not None
-        if run.duration is not None and (quick := run.duration < _QUICK) != self._quick:
+        if run.duration is not None and (quick := run.duration < QUICK) != self._quick:
             with self._lock:
                 self._quick = quick
         self._held.settle(run)

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
+import asyncio
 import dataclasses
 import inspect
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from time import monotonic, sleep
 from typing import Any, Self
 
 from joblane.core.leases import RENEWED
-from joblane.core.polling import in_thread
 from joblane.core.telemetry import Telemetry
 from joblane.errors import DeclarationError, JoblaneError
 from joblane.process import exiting, forks
+from joblane.process.lazy import in_thread, load_loop
 from joblane.process.threads import spawn
 from joblane.router import Router
 from joblane.units import Duration, count, seconds
 from joblane.worker.health import Health
 from joblane.worker.intake import Intake, Source
-from joblane.worker.pool import TICK, Pool
+from joblane.worker.pool import TICK, Cap, Pool
 
 _SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGQUIT") if hasattr(signal, name)
@@ -34,7 +35,7 @@ class Worker:
     """Runs a router's jobs from `sources`, `concurrency` at a time. It starts once.
 
     With `exit_process`, a signal or a failure ends the process once the worker has stopped.
-    `async with` runs async jobs on the caller's event loop.
+    `async with` runs async jobs on the caller's event loop. `caps` is for `joblane worker`.
     """
 
     def __init__(
@@ -47,16 +48,18 @@ class Worker:
         handle_signals: bool = True,
         exit_process: bool = True,
         logger: Any = None,
+        *,
+        caps: Mapping[str, Sequence[Cap]] | None = None,
     ) -> None:
         try:
             size = count(concurrency, "concurrency", 1, 1000)
             self._shutdown_timeout = seconds(shutdown_timeout, "shutdown_timeout")
         except ValueError as error:
             raise DeclarationError(f"Worker: {error}.") from None
-        self._system = system = dataclasses.replace(router.system, refused=self.fail)
-        if logger is not None:
-            system.telemetry = Telemetry(logger, system.telemetry.metrics)
-        self.pool = Pool(system, size, self.fail)
+        self._system, self._size, self._caps = router.system, size, caps or {}
+        own = self._system.telemetry
+        telemetry = own if logger is None else Telemetry(logger, own.metrics)
+        self.pool = self._make_pool(refused=self.fail, telemetry=telemetry)
         #: What made the worker fail, if anything did.
         self.error: BaseException | None = None
         self._sources = list(sources)
@@ -141,9 +144,7 @@ class Worker:
         self.stop()
 
     async def __aenter__(self) -> Self:
-        import asyncio
-
-        self._system.loop = asyncio.get_running_loop()
+        self.pool = self._make_pool(loop=asyncio.get_running_loop())
         # Off the main thread, so signals stay the application's.
         await in_thread(self.start)
         return self
@@ -154,6 +155,10 @@ class Worker:
     @property
     def _code(self) -> int:
         return int(self.error is not None)
+
+    def _make_pool(self, **collaborators: Any) -> Pool:
+        self._system = dataclasses.replace(self._system, **collaborators)
+        return Pool(self._system, self._size, self.fail, self._caps)
 
     def _start(self) -> None:
         logger = self._system.telemetry.logger
@@ -239,7 +244,5 @@ class Worker:
 
     def _call(self, function: Callable[..., object], *args: Any) -> None:
         if inspect.isawaitable(result := function(*args)):
-            from joblane.process.loop import process_loop
-
             # From another thread, so that the loop keeps running the source's tasks afterwards.
-            spawn(process_loop.run, result, None, self._system.loop).result()
+            spawn(load_loop().run, result, None, self._system.loop).result()

@@ -7,7 +7,7 @@ import json
 import os
 import threading
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from time import monotonic
 from typing import Any
 
@@ -16,6 +16,7 @@ from joblane.errors import BackendError, ConfigurationError
 from joblane.process.threads import spawn
 
 WIDTH = 32
+_CONNECTIONS = 2 * WIDTH
 #: The frequent calls. But for binary attributes, their answers hold only JSON's own types.
 _PLAIN_JSON = ("ReceiveMessage", "DeleteMessageBatch", "SendMessageBatch")
 _DENIED = ("AccessDenied", "AccessDeniedException", "KMS.AccessDeniedException")
@@ -28,6 +29,14 @@ _BAD_CREDENTIALS = (
     *("ExpiredToken", "ExpiredTokenException", "InvalidClientTokenId", "InvalidSecurity"),
     *("SignatureDoesNotMatch", "UnrecognizedClientException", "InvalidSignatureException"),
 )
+
+
+# A job may fork while a call behind it loads boto3, which the child could then never finish.
+_loading = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+    )
 
 
 class ServiceError(BackendError):
@@ -50,6 +59,8 @@ class Clients:
         self._session: Any = None
         self._clients: dict[object, Any] = {}
         self._lock = threading.Lock()
+        #: Many threads may each have many items to write, and the connections are only so many.
+        self._table_calls = threading.BoundedSemaphore(_CONNECTIONS)
 
     def client(self, service: str, region: str | None = None, patient: bool = False) -> Any:
         key = (service, region, patient)
@@ -64,26 +75,25 @@ class Clients:
             service, region, "WaitTimeSeconds" in parameters or "Payload" in parameters
         )
         call = partial(getattr(client, operation), **parameters)
+        if service == "dynamodb":
+            call = partial(_holding, self._table_calls, call)
         # Half of the time, so that a service which hangs leaves some for the others.
         return _in_time(0.5, _translating, service, parameters, call)
 
     def pages(self, service: str, operation: str, key: str, /, **parameters: Any) -> Iterator[Any]:
         """Yield the items under `key` in every page of a listing."""
         pages = iter(self.client(service).get_paginator(operation).paginate(**parameters))
-        while page := _translating(service, parameters, partial(next, pages, None)):
+        while page := _in_time(0.5, _translating, service, parameters, partial(next, pages, None)):
             yield from page.get(key) or ()
 
     def _create(self, key: tuple[str, str | None, bool]) -> Any:
-        import boto3
-        from botocore.config import Config
-        from botocore.exceptions import BotoCoreError
-
+        boto3, configuration, exceptions = _load_boto()
         service, region, patient = key
-        config = Config(
+        config = configuration.Config(
             connect_timeout=3,
             read_timeout=30 if patient else 10,
             retries={"mode": "standard", "total_max_attempts": 3},
-            max_pool_connections=2 * WIDTH,
+            max_pool_connections=_CONNECTIONS,
             parameter_validation=False,
         )
         with self._lock:
@@ -97,12 +107,26 @@ class Clients:
                     for operation in _PLAIN_JSON if service == "sqs" else ():
                         client.meta.events.register(f"before-parse.sqs.{operation}", _take_json)
                     self._clients[key] = client
-            except BotoCoreError as error:
+            except exceptions.BotoCoreError as error:
                 raise ConfigurationError(
                     f"{str(error).rstrip('.')}. Check AWS_PROFILE and AWS_DEFAULT_REGION, "
                     "or --profile and --region."
                 ) from None
             return self._clients[key]
+
+
+@cache
+def _load_boto() -> tuple[Any, Any, Any]:
+    with _loading:
+        import boto3
+        from botocore import config, exceptions
+
+    return boto3, config, exceptions
+
+
+def _holding(slots: threading.BoundedSemaphore, call: Callable[[], Any]) -> Any:
+    with slots:
+        return call()
 
 
 def _take_json(
@@ -127,8 +151,7 @@ def _in_time(share: float, function: Callable[..., Any], *args: Any) -> Any:
 
 
 def _translating(service: str, parameters: dict[str, Any], call: Callable[[], Any]) -> Any:
-    from botocore import exceptions
-
+    *_, exceptions = _load_boto()
     try:
         return call()
     except exceptions.ClientError as error:

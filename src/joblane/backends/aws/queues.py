@@ -6,7 +6,7 @@ import base64
 import math
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from joblane.backends.aws.clients import WIDTH, Clients, ServiceError
@@ -16,7 +16,10 @@ from joblane.core.ports import Address, Depth, Outgoing, Record, Rejection, Stor
 from joblane.errors import ConfigurationError, JoblaneError
 from joblane.model.message import MAX_SCHEDULER_INPUT, for_scheduler, format_time, new_id
 from joblane.model.queue import MAX_DELAY, MAX_ENTRIES
+from joblane.process.threads import spawn
 
+#: How long background work waits for more to share its calls.
+_LINGER = 0.025
 _DEPTHS = [f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed")]
 _SYSTEM = ["ApproximateReceiveCount", "SentTimestamp", "MessageGroupId", "AWSTraceHeader"]
 _REGION = re.compile(r"https://sqs\.([a-z0-9-]+)\.amazonaws\.")
@@ -40,6 +43,13 @@ class AwsBackend:
     @property
     def stage(self) -> str | None:
         return self.settings.stage
+
+    def soon(self, work: Callable[[], None]) -> None:
+        def linger() -> None:
+            time.sleep(_LINGER)
+            work()
+
+        spawn(linger)
 
     def url(self, address: Address) -> str:
         variable = address.queue.variable(address.dead)
@@ -156,10 +166,11 @@ class AwsBackend:
         }
 
     def _schedule(self, url: str, message: Outgoing) -> bool:
-        """Hand a long delay to Scheduler. Where that is not set up, SQS relays the message."""
+        """Hand a long delay to Scheduler. SQS relays the message where that is not set up, or
+        where it has attributes, which Scheduler cannot carry."""
         role = self.settings.get("JOBLANE_SCHEDULER_ROLE")
         body = for_scheduler(message.body)
-        if not role or len(body.encode()) > MAX_SCHEDULER_INPUT:
+        if not role or message.attributes or len(body.encode()) > MAX_SCHEDULER_INPUT:
             return False
         target: dict[str, Any] = {
             "Arn": self.arn(url),

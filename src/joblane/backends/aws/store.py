@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import time
+from itertools import islice
 from typing import Any
 
 from joblane.backends.aws.clients import Clients, ServiceError
@@ -53,35 +54,37 @@ class DynamoStore:
     def delete(self, key: Key) -> None:
         self._call("delete_item", Key=_key(key))
 
-    def increment(self, key: Key, expires: float) -> int:
-        return int(self._update(key, expires, " ADD #f :v", "count", {"N": "1"})["count"]["N"])
+    def increment(self, key: Key, expires: float, by: int = 1) -> int:
+        item = self._update(key, expires, " ADD #0 :0", {"count": {"N": str(by)}})
+        return int(item["count"]["N"])
 
-    def mark(self, key: Key, field: str, value: Any, expires: float) -> Value:
-        change = ", #f = if_not_exists(#f, :v)"
-        return _value(self._update(key, expires, change, f"_{field}", {"S": _json(value)}))
+    def mark(self, key: Key, fields: Value, expires: float) -> Value:
+        change = "".join(f", #{n} = if_not_exists(#{n}, :{n})" for n in range(len(fields)))
+        marks = {f"_{name}": {"S": _json(value)} for name, value in fields.items()}
+        return _value(self._update(key, expires, change, marks))
 
     def scan(self, pk: str, after: str, limit: int) -> list[tuple[str, Value]]:
-        while True:
-            answer = self._call(
-                "query",
-                KeyConditionExpression="pk = :pk" + " AND sk > :sk" * bool(after),
-                ExpressionAttributeValues={":pk": {"S": pk}}
-                | ({":sk": {"S": after}} if after else {}),
-                ConsistentRead=True,
-                Limit=limit,
-            )
-            rows = [(raw["sk"]["S"], _value(raw)) for raw in answer["Items"] if not _expired(raw)]
-            if rows or "LastEvaluatedKey" not in answer:
-                return rows
-            after = answer["LastEvaluatedKey"]["sk"]["S"]
+        found = self._clients.pages(
+            *("dynamodb", "query", "Items"),
+            TableName=self._table,
+            KeyConditionExpression="pk = :pk" + " AND sk > :sk" * bool(after),
+            ExpressionAttributeValues={":pk": {"S": pk}} | ({":sk": {"S": after}} if after else {}),
+            ConsistentRead=True,
+            PaginationConfig={"PageSize": limit},
+        )
+        rows = ((raw["sk"]["S"], _value(raw)) for raw in found if not _expired(raw))
+        return [*islice(rows, limit)]
 
-    def _update(self, key: Key, expires: float, change: str, field: str, value: Any) -> Any:
+    def _update(self, key: Key, expires: float, change: str, values: dict[str, Any]) -> Any:
+        """In `change`, #0 and :0 stand for the first name and value, and so on."""
+        names = {f"#{n}": name for n, name in enumerate(values)}
+        numbered = {f":{n}": value for n, value in enumerate(values.values())}
         return self._call(
             "update_item",
             Key=_key(key),
             UpdateExpression=f"SET #e = :e{change}",
-            ExpressionAttributeNames={"#e": "expires", "#f": field},
-            ExpressionAttributeValues={":e": {"N": str(math.ceil(expires))}, ":v": value},
+            ExpressionAttributeNames={"#e": "expires", **names},
+            ExpressionAttributeValues={":e": {"N": str(math.ceil(expires))}, **numbered},
             ReturnValues="ALL_NEW",
         )["Attributes"]
 

@@ -7,16 +7,17 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
 from joblane.backends.sqlite.database import Database
 from joblane.backends.sqlite.store import SqliteStore
-from joblane.core.letters import REFUSED_BY_SQS, size_of
-from joblane.core.ports import Address, Clock, Depth, Outgoing, Record, Rejection, Store
+from joblane.core.clock import Clock
+from joblane.core.letters import REFUSED_BY_SQS
+from joblane.core.ports import Address, Depth, Outgoing, Record, Rejection, Store
 from joblane.errors import BackendError
-from joblane.model.message import new_id
+from joblane.model.message import new_id, size_of
 from joblane.model.queue import (
     DEDUP_WINDOW,
     MAX_ATTRIBUTES,
@@ -54,6 +55,9 @@ class SqliteBackend:
     @property
     def stage(self) -> str | None:
         return os.environ.get("JOBLANE_STAGE")
+
+    def soon(self, work: Callable[[], None]) -> None:
+        work()
 
     def send(self, to: Address, messages: Sequence[Outgoing]) -> dict[int, Rejection]:
         size = sum(len(m.body.encode()) + size_of(m.attributes or {}) for m in messages)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from typing import Any
 
 from joblane.backends.sqlite.database import Database
-from joblane.core.ports import Clock, Item, Key, Value, as_stored
+from joblane.core.clock import Clock
+from joblane.core.ports import Item, Key, Value, as_stored
 from joblane.errors import BackendError
 from joblane.model.message import new_id
 
@@ -40,19 +40,17 @@ class SqliteStore:
         with self._database.transaction() as db:
             db.execute("DELETE FROM items WHERE pk = ? AND sk = ?", key)
 
-    def increment(self, key: Key, expires: float) -> int:
+    def increment(self, key: Key, expires: float, by: int = 1) -> int:
         with self._database.transaction() as db:
             item = self._read(db, key)
-            number: int = (item.value["count"] if item else 0) + 1
+            number: int = (item.value["count"] if item else 0) + by
             self._write(db, key, {"count": number}, expires)
         return number
 
-    def mark(self, key: Key, field: str, value: Any, expires: float) -> Value:
+    def mark(self, key: Key, fields: Value, expires: float) -> Value:
         with self._database.transaction() as db:
             item = self._read(db, key)
-            return self._write(
-                db, key, {field: value} | (item.value if item else {}), expires
-            ).value
+            return self._write(db, key, fields | (item.value if item else {}), expires).value
 
     def scan(self, pk: str, after: str, limit: int) -> list[tuple[str, Value]]:
         with self._database.transaction() as db:
