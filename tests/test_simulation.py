@@ -3,52 +3,72 @@ import contextlib
 import pytest
 
 from joblane import BackendError
-from joblane.core import attempts, leases
-from joblane.core import produce as producer
-from joblane.runners import batch
+from joblane.core import attempts, lanes, leases, lifecycle, produce, receipts
+from joblane.features import FEATURES, once
+from joblane.producer.options import JobOptions, Options
+from joblane.worker.pool import Cap
 
-from simulation.world import World
+from simulation import jobs
+from simulation.world import SEND_OPTIONS, World
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(4))
 def test_no_guarantee_breaks_under_faults(seed):
-    world = World(seed).run(1500)
-    assert world.broken == []
-    assert all(
-        world.counts[kind] for kind in ("death", "duplicate", "lost answer", "throttled batch")
-    )
+    assert World(seed).run(500).broken == []
+
+
+def test_every_kind_of_fault_and_process_occurs():
+    faults = {"death", "duplicate", "lost answer", "refused entry", "throttled batch"}
+    processes = {"batches by instances", "batches by workers"}
+    assert faults | processes <= (+World(2).run(300).counts).keys()
 
 
 def test_a_seed_gives_the_same_run():
-    assert World(7).run(200).counts == World(7).run(200).counts
+    assert World(7).run(100).counts == World(7).run(100).counts
 
 
-def ignoring_failure(runtime, to, message, deliver=producer.deliver_one):
+def test_every_option_of_a_job_is_typed_and_drawn():
+    assert FEATURES.options.keys() <= JobOptions.__annotations__.keys() == jobs.OPTIONS.keys()
+
+
+def test_every_option_of_a_call_is_typed_and_drawn():
+    known = produce.SEND_OPTIONS | FEATURES.send_options
+    assert known == Options.__annotations__.keys() == SEND_OPTIONS.keys()
+
+
+async def ignoring_failure(*arguments, **more):
     with contextlib.suppress(BackendError):
-        deliver(runtime, to, message)
+        await produce.send(*arguments, **more)
 
 
-def holding_nothing(self, run, after=batch.Batch._after):
-    after(self, run)
-    self._held.clear()
+def without_groups(self, runs):
+    self._ready.extend((next(self._places), run) for run in runs)
 
 
-def counting_deliveries(run, count=attempts.count):
-    refusal = count(run)
-    run.attempt = max(run.attempt, run.receives)
-    return refusal
+async def counting_deliveries(self, recall=attempts.Attempts.recall):
+    await recall(self)
+    self.number = max(self.number, self._delivery.receives)
+
+
+async def recording_late(self, outcome, release=once.Once.release):
+    self.run.is_awaited = True
+    await release(self, outcome)
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "sabotage", "guarantee"),
     [
-        (producer, "deliver_one", ignoring_failure, "lost"),
-        (batch.Batch, "_after", holding_nothing, "FIFO order"),
-        (leases.Lease, "until", lambda self: 0, "lease"),
-        (attempts, "count", counting_deliveries, "short of its policy"),
+        (lifecycle, "send", ignoring_failure, "lost"),
+        (lanes.Lanes, "add", without_groups, "FIFO order"),
+        (leases.Lease, "until", lambda self: 0, "limit"),
+        (attempts.Attempts, "recall", counting_deliveries, "short of its policy"),
+        (receipts, "_visibility", lambda run: 600, "late"),
+        (once.Once, "release", recording_late, "once"),
+        (Cap, "allows", lambda self, now: True, "worker's cap"),
     ],
-    ids=["acknowledge anyway", "hold nothing back", "leases lapse at once", "count deliveries"],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_the_simulation_notices_a_broken_guarantee(monkeypatch, owner, name, sabotage, guarantee):
     monkeypatch.setattr(owner, name, sabotage)
-    assert any(each.startswith(guarantee) for each in World(1).run(1500).broken)
+    worlds = (World(seed).run(300) for seed in range(2, 60))
+    assert any(each.startswith(guarantee) for world in worlds for each in world.broken)

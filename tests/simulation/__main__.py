@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 from simulation.world import World
 
-JOBS_IN_A_WORLD = 2000
+JOBS_IN_A_WORLD = 1000
 
 
 def simulate(seed):

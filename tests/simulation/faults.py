@@ -4,7 +4,6 @@ import json
 
 from joblane import BackendError
 from joblane.core.ports import Rejection
-from joblane.process.deadline import Gone
 
 DIES, FAILS = 0.004, 0.01
 
@@ -13,18 +12,22 @@ class Faulty:
     """Stands for a backend or its store. Dying after a call is dying before the next step."""
 
     width = 1
+    stage = None
 
-    def __init__(self, world, real):
-        self._world, self._real = world, real
+    def __init__(self, process, real):
+        self._process, self._real = process, real
 
     @property
     def store(self):
-        return Faulty(self._world, self._real.store)
+        return Faulty(self._process, self._real.store)
+
+    def soon(self, work):
+        self._process.background.append(work)
 
     def send(self, to, messages):
         def send(to, messages):
             for message in messages if to.dead else ():
-                self._world.buried(json.loads(message.body), message.attributes)
+                self._process.world.ledger.buried(json.loads(message.body), message.attributes)
             return self._real.send(to, messages)
 
         return self._call(self._partly, send, to, messages)
@@ -41,16 +44,16 @@ class Faulty:
         return lambda *arguments: self._call(getattr(self._real, name), *arguments)
 
     def _call(self, function, *arguments):
-        if self._world.fault("death", DIES):
-            raise Gone
-        if self._world.fault("failed call", FAILS):
+        process = self._process
+        process.may_die(DIES)
+        if process.fault("failed call", FAILS):
             raise BackendError("refused")
         result = function(*arguments)
-        if self._world.fault("lost answer", FAILS / 2):
+        if process.fault("lost answer", FAILS / 2):
             raise BackendError("carried out, but not answered")
         return result
 
     def _partly(self, function, address, entries):
-        refused = {n for n in range(len(entries)) if self._world.fault("refused entry", FAILS)}
+        refused = {n for n in range(len(entries)) if self._process.fault("refused entry", FAILS)}
         function(address, [entry for n, entry in enumerate(entries) if n not in refused])
         return dict.fromkeys(refused, Rejection("InternalError", True))

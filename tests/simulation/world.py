@@ -1,134 +1,209 @@
-"""One seeded run: producers, Lambda's poller, and the checks."""
+"""One seeded world: what its producers ask for, and who takes each batch."""
 
 import contextlib
-import contextvars
 import itertools
 import json
-import logging
 import random
 from collections import Counter, defaultdict
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
-from joblane import BackendError, EnqueueError
+from joblane import (
+    BackendError,
+    BusinessError,
+    EnqueueError,
+    EventBridge,
+    InvalidDataError,
+    Snooze,
+    UnknownJobError,
+)
 from joblane.backends.sqlite import SqliteBackend
-from joblane.core.ports import Address
-from joblane.core.telemetry import Telemetry
-from joblane.process.deadline import Gone
+from joblane.core.ports import Address, Outgoing
+from joblane.core.produce import pack
+from joblane.runners.ticker import Ticker
 from joblane.testing import FakeClock
 
 from simulation import jobs
-from simulation.faults import DIES, Faulty
+from simulation.faults import DIES
+from simulation.ledger import Asked, Ledger
+from simulation.processes import Instance, Process, Worker, id_of
 
-DEPLOY_SECONDS = 600
+DEPLOY_SECONDS, TURN = 200, 10
+#: For each option of `job.options`, how often a call has it.
+SEND_OPTIONS = {
+    "key": 1,
+    "group": 0.2,
+    "headers": 0.2,
+    "delay": 0.05,
+    "at": 0.02,
+    "channel": 0.2,
+    "then": 0.2,
+    "on_error": 0.3,
+}
 
 
 class World:
+    """One world in four is calm, so that nothing there has an excuse for being late."""
+
     def __init__(self, seed):
         self.random = random.Random(seed)
+        self.roughness = (0, 0.3, 1, 1)[seed % 4]
         self.clock = FakeClock(1_800_000_000)
         self.began = self.clock.now()
         self.backend = SqliteBackend(":memory:", self.clock)
-        self.routers = {release: self._router(release) for release in ("old", "new")}
-        self.sources = [Address(queue) for queue in self.routers["new"].registry.queues.values()]
-        self.counts, self.runs, self.excuses = Counter(), Counter(), Counter()
-        self.plans, self.due, self.follows, self.dead = {}, {}, {}, {}
-        self.done, self.broken, self.in_hand, self.active = set(), [], [], []
-        self.last_of_group = defaultdict(lambda: None)
-        self.mortal = False
-        self.successors, self.groups, self.totals, self.ids = {}, {}, {}, itertools.count()
+        self.ledger, self.counts = Ledger(self.clock), Counter()
+        self.hooked, drawn = self.random.random() < 0.5, jobs.draw(self.random, 16)
+        old, _ = jobs.build(self, drawn, "old", self.hooked)
+        self.router, self.jobs = jobs.build(self, drawn, "new", self.hooked)
+        self.routers = {"old": old, "new": self.router}
+        self.producer = Process(self, self.router)
+        self.sources = [Address(queue) for queue in jobs.QUEUES]
+        self.idle, self.working = defaultdict(list), []
+        self.last_of_group, self.answers, self.ids = {}, [], itertools.count()
 
-    def _router(self, release):
-        router, backend = jobs.build(self, release), Faulty(self, self.backend)
-        runtime = router.system
-        runtime.connect, runtime.clock, runtime.chance = (
-            lambda: backend,
-            self.clock,
-            self.random.random,
-        )
-        runtime.telemetry = Telemetry(logging.Logger("quiet", 100), line_per_job=True)
-        return router
+    @property
+    def broken(self):
+        return self.ledger.broken
 
     def run(self, total):
-        while len(self.plans) < total:
-            self.produce(min(20, total - len(self.plans)))
-            self.compose()
-            for _ in range(5):
-                self.poll()
-            self.clock.sleep(10)
-        while self.poll() or self.wait():
-            pass
-        self.check_ends()
+        ticker = Ticker(self.router.registry.jobs.values(), None, self.clock.now())
+        with self.router.using(**self.producer.collaborators) as system:
+            while len(self.ledger.asked) < total:
+                for _ in range(15):
+                    self.produce()
+                self.compose()
+                with contextlib.suppress(BackendError):
+                    ticker.send_due(system)
+                self.settle()
+                self.clock.sleep(TURN)
+            while self.settle() or self.wait():
+                pass
+            self.roughness = 0
+            self.ledger.check_ends(self.router, self.hooked)
         self.backend.close()
-        self.counts.update(jobs=len(self.plans), runs=self.runs.total(), dead=len(self.dead))
+        asked = [id for id, each in self.ledger.asked.items() if each.is_sent]
+        self.counts.update(
+            jobs=len(asked), runs=self.ledger.runs.total(), dead=len(self.ledger.dead)
+        )
+        self.counts["untouched by faults"] += sum(not self.ledger.excuses[id] for id in asked)
         return self
 
-    def fault(self, kind, chance):
-        if (kind == "death" and not self.mortal) or self.random.random() >= chance:
-            return False
-        self.counts[kind] += 1
-        self.excuses.update(self.in_hand[-1] if self.in_hand else ())
-        return True
+    def produce(self):
+        job = self.random.choice(self.jobs)
+        if isinstance(job.options.get("on"), EventBridge) and self.random.random() < 0.3:
+            self.publish(job)
+        elif call := self.prepare(job, f"job-{next(self.ids)}", ordered=True):
+            id = call.envelope.fields["id"]
+            twice = self.ledger.asked[id].plan == "ok" and self.random.random() < 0.05
+            for _ in range(1 + (twice and "once" in job.options)):
+                self.until_accepted([id], lambda: self.router.enqueue_many([call]))
 
-    def expect(self, held, guarantee, id):
-        # Not an assert, which the pipeline would take for the job's own failure.
-        if not held:
-            self.broken.append(f"{guarantee}: {id}")
+    def prepare(self, job, id, ordered=False):
+        """Return a call with options drawn at random, or None if it is refused."""
+        draw, now = self.random, self.clock.now()
+        [plan] = draw.choices(list(jobs.PLANS), [weight for weight, _ in jobs.PLANS.values()])
+        plan = "ok" if plan == "poison" and not self.roughness else plan
+        wanted = {name for name, chance in SEND_OPTIONS.items() if draw.random() < chance}
+        asked, options = Asked(job, plan, is_once="once" in job.options), {"key": id}
+        wait = draw.choice([1, 60, 2000, 200_000]) if wanted & {"delay", "at"} else 0
+        if wait:
+            at = datetime.fromtimestamp(now + wait, UTC)
+            options |= {"delay": wait} if "delay" in wanted else {"at": at}
+        if job.fifo or "group" in wanted:
+            options["group"] = str(draw.randrange(40)) if ordered else id
+        if "headers" in wanted:
+            options["headers"] = {"tenant": 7}
+        if "channel" in wanted:
+            options["channel"] = asked.channel = f"channel-{draw.randrange(3)}"
+        if "then" in wanted and plan != "declined":
+            options["then"] = self.successor(id, asked, "ok")
+        if "on_error" in wanted and plan == "declined":
+            options["on_error"] = {"NO": self.successor(id, asked, plan)}
+        try:
+            call = self.router.prepare(
+                job.name, {"plan": plan, "shop": draw.randrange(3)}, **options
+            )
+        except InvalidDataError:
+            self.counts["refused at enqueue"] += 1
+            return None
+        asked.earliest, asked.latest = now + wait - 1e-3, now + wait
+        if job.fifo and ordered:
+            asked.behind = self.last_of_group.get(options["group"])
+            self.last_of_group[options["group"]] = id
+        self.ledger.asked[id] = asked
+        # A producer that has not been deployed yet uses the old name, and any may send bad data.
+        changes = {"data": {"plan": 1}} if plan == "invalid" else {}
+        if "aliases" in job.options and draw.random() < 0.5:
+            changes["job"] = job.options["aliases"][0]
+        return pack(self.router.system, call.to, call.envelope.changed(**changes), wait)
 
-    def produce(self, count):
-        router = self.routers["new"]
-        for _ in range(count):
-            name = self.random.choice(list(jobs.OPTIONS))
-            [plan] = self.random.choices(list(jobs.PLANS), jobs.PLANS.values())
-            id, options = f"{name}-{len(self.plans)}", {}
-            if name == "ordered":
-                options["group"] = group = str(self.random.randrange(40))
-                self.follows[id], self.last_of_group[group] = self.last_of_group[group], id
-            elif self.random.random() < 0.05:
-                options["delay"] = self.random.choice([1, 60, 2000, 200_000])
-            self.plans[id], self.due[id] = plan, self.clock.now() + options.get("delay", 0)
-            job = router.prepare(name, {"plan": plan}, key=id, **options)
-            if plan == "invalid":
-                body = job.outgoing.body.replace('"invalid"', "123456789")
-                job = job._replace(outgoing=job.outgoing._replace(body=body))
-            self.until_accepted([id], lambda job=job: router.enqueue_many([job]))
+    def successor(self, id, asked, plan):
+        job, asked.successor = self.random.choice(self.jobs), f"after-{id}"
+        self.ledger.asked[asked.successor] = Asked(
+            job, plan, predecessor=id, channel=asked.channel, is_once=True, is_sent=False
+        )
+        return SimpleNamespace(name=job.name, delivery={"key": asked.successor, "group": id})
+
+    def publish(self, job):
+        """Send an event as EventBridge would."""
+        id, now = f"event-{next(self.ids)}", self.clock.now()
+        self.ledger.asked[id] = Asked(job, "ok", now, now, is_once="once" in job.options)
+        event = {"id": id, "source": job.name, "detail-type": "x", "detail": {"plan": "ok"}}
+        route = (id, id) if job.fifo else ()
+        self.backend.send(self.sources[job.fifo], [Outgoing(json.dumps(event), 0, 0, *route)])
 
     def compose(self):
-        """Start a small group, some of whose members are chains."""
-        router, callback = self.routers["new"], f"callback-{next(self.ids)}"
-        members = {}
-        for _ in range(self.random.randrange(5)):
-            id, then = f"member-{next(self.ids)}", None
-            [self.plans[id]] = self.random.choices(
-                ["ok", "flaky", "permanent", "snooze"], [5, 1, 1, 1]
-            )
-            if self.random.random() < 0.5:
-                self.successors[id] = f"after-{id}"
-                then = SimpleNamespace(name="plain", delivery={"key": f"after-{id}"})
-            members[id] = router.prepare("plain", {"plan": self.plans[id]}, key=id, then=then)
-        self.groups[callback], self.plans[callback] = list(members), "ok"
+        """Start a small group, with members of every kind."""
+        callback, now = f"callback-{next(self.ids)}", self.clock.now()
+        ids = [f"member-{next(self.ids)}" for _ in range(self.random.randrange(5))]
+        calls = {
+            id: call for id in ids if (call := self.prepare(self.random.choice(self.jobs), id))
+        }
+        job = jobs.Declared("callback", {}, False, False, False)
+        self.ledger.groups[callback] = list(calls)
+        self.ledger.asked[callback] = Asked(job, "ok", now, is_once=True)
         then = SimpleNamespace(name="callback", delivery={"key": callback})
-        ids = [*members, callback]
-        self.until_accepted(ids, lambda: router.group(members.values(), then=then, key=callback))
+        self.until_accepted(
+            [*calls, callback], lambda: self.router.group(calls.values(), then=then, key=callback)
+        )
 
     def until_accepted(self, ids, send):
-        self.in_hand.append(ids)
+        self.producer.in_hand = ids
         while True:
             with contextlib.suppress(EnqueueError, BackendError):
-                send()
-                break
-        self.in_hand.pop()
+                return send()
+
+    def handed_off(self, id, token, plan):
+        if plan == "answered":
+            self.answers.append((id, token))
+
+    def answer(self):
+        while self.answers:
+            id, token = self.answers.pop(0)
+            self.ledger.finished(id)
+            with contextlib.suppress(UnknownJobError):
+                self.until_accepted([id], lambda t=token: self.router.complete(t, {"plan": "ok"}))
+
+    def settle(self):
+        """Run all that is due. Return whether anything was."""
+        came = False
+        while self.poll() or self.answers:
+            came = True
+            self.answer()
+        return came
 
     def poll(self):
-        """Do what Lambda does, once for each queue. Return whether anything came."""
+        """Have one batch of each queue taken. Return whether anything came."""
         came = False
         for source in self.sources:
             if records := self.backend.receive(source, self.random.choice([1, 10, 10])):
                 came = True
-                if self.random.random() < 0.1:
+                if self.random.random() < 0.05 * self.roughness:
                     self.counts["throttled batch"] += 1
+                    self.ledger.delayed.update(map(id_of, records))
                     continue
-                self.invoke(source, records)
-                if not source.queue.fifo and self.random.random() < 0.05:
+                self.deliver(source, records)
+                if not source.queue.fifo and self.random.random() < 0.05 * self.roughness:
                     self.duplicate(source, records)
         return came
 
@@ -136,27 +211,21 @@ class World:
         self.counts["duplicate"] += 1
         record = self.random.choice(records)
         # SQS's own duplicate may rerun a whole life, beside the first.
-        self.excuses[id_of(record)] += 2 * (jobs.ATTEMPTS + jobs.SNOOZES)
-        self.invoke(source, [record | {"receiptHandle": "stale"}])
+        self.ledger.excuses[id_of(record)] += 2 * (jobs.ATTEMPTS + jobs.SNOOZES)
+        self.deliver(source, [record | {"receiptHandle": "stale"}])
 
-    def invoke(self, source, records):
+    def deliver(self, source, records):
         rolled = (self.clock.now() - self.began) / DEPLOY_SECONDS
-        router = self.routers["new" if self.random.random() < rolled + 0.3 else "old"]
-        self.in_hand.append([id_of(record) for record in records])
-        self.batch, outer, self.mortal = (source, records), self.mortal, True
-        try:
-            answer = contextvars.Context().run(router.handler, {"Records": records})
-            if self.fault("death", DIES):
-                raise Gone
-        except Gone:
-            return
-        finally:
-            self.in_hand.pop()
-            self.mortal = outer
-        reported = {failure["itemIdentifier"] for failure in answer["batchItemFailures"]}
-        self.backend.delete(
-            source, [r["receiptHandle"] for r in records if r["messageId"] not in reported]
-        )
+        release = "new" if self.random.random() < rolled + 0.3 else "old"
+        if release == "old":  # It may not know them.
+            self.ledger.delayed.update(map(id_of, records))
+        kind = self.random.choice([Instance, Instance, Worker])
+        self.counts[f"batches by {kind.__name__.lower()}s"] += 1
+        idle = self.idle[kind, release]
+        self.working.append(process := idle.pop() if idle else kind(self, self.routers[release]))
+        if process.take(source, records):
+            idle.append(process)
+        self.working.pop()
 
     def wait(self):
         due = [moment for source in self.sources if (moment := self.backend.next_due(source))]
@@ -164,78 +233,49 @@ class World:
         return bool(due)
 
     @contextlib.contextmanager
-    def running(self, ctx, plan):
-        id, source, records = ctx.id, *self.batch
-        self.runs[id] += 1
-        self.check_start(ctx)
-        self.active.append((ctx.name, id))
+    def running(self, ctx, job, plan, shop):
+        ledger, process, id = self.ledger, self.working[-1], ctx.id
+        if ctx.scheduled_at:
+            ledger.asked.setdefault(id, Asked(job, plan, is_once=True, is_sent=False))
+            ledger.delayed.add(id)  # By the ticks before it.
+        process.just_done.pop(process.thread, None)
+        ledger.started(ctx, process, shop)
         try:
-            if self.fault("death", 1 if plan == "poison" else DIES):
-                raise Gone
-            # Other instances work while this job runs, and may get the same message.
-            if len(self.active) < 4 and self.random.random() < 0.1:
-                if self.random.random() < 0.3 and not source.queue.fifo:
-                    self.duplicate(source, [r for r in records if id_of(r) == id])
-                else:
-                    self.poll()
-                self.batch = source, records
+            process.may_die(1 / self.roughness if plan == "poison" else DIES)
+            if not job.is_async:
+                self.meanwhile(process, id)
             yield
+        except Snooze:
+            ledger.due_again(id, jobs.SNOOZE, jobs.SNOOZE)
+            raise
+        except BusinessError:
+            self.completed(process, id)
+            raise
+        except OSError:
+            backoff = jobs.BACKOFF * 2 ** (ctx.attempt - 1)
+            ledger.due_again(id, backoff / 2, backoff)
+            raise
+        else:
+            if plan == "unanswered":
+                ledger.due_again(id, jobs.AWAY_FOR, jobs.AWAY_FOR + jobs.BACKOFF * 2**ctx.attempt)
+            elif plan != "answered":
+                self.completed(process, id)
         finally:
-            self.active.pop()
-        self.done.add(id)
+            ledger.active.pop()
 
-    def buried(self, message, attributes):
-        self.dead[message["id"]] = attributes["joblane.error"]["stringValue"]
+    def completed(self, process, id):
+        self.ledger.completions[id] += 1
+        self.ledger.finished(id)
+        process.just_done[process.thread] = id
 
-    def check_start(self, ctx):
-        id, before = ctx.id, self.follows.get(ctx.id)
-        self.expect(self.clock.now() >= self.due.get(id, 0), "ran early", id)
-        self.expect(before is None or before in self.done or before in self.dead, "FIFO order", id)
-        for member in self.groups.get(id, ()):
-            self.expect(member in self.done or member in self.dead, "called back early", id)
-        if ctx.name == "once" or id.startswith(("after", "callback")):
-            self.expect((ctx.name, id) not in self.active, "lease", id)
-        if ctx.name == "limited":
-            holders = sum(name == "limited" for name, _ in self.active)
-            self.expect(holders < jobs.CONCURRENT, "limit", id)
-
-    def check_followers(self):
-        for id, successor in self.successors.items():
-            if id in self.done and id not in self.dead:
-                self.plans[successor] = "ok"
-        for callback, members in self.groups.items():
-            ends = [self.successors.get(id, id) if id in self.done else id for id in members]
-            surely_done = sum(id in self.done and id not in self.dead for id in ends)
-            surely_done -= sum(
-                id in self.dead and id in self.done for id in set(members) - set(ends)
-            )
-            done, dead = self.totals.get(callback, (surely_done, len(members) - surely_done))
-            counted = done + dead == len(members) and done >= surely_done
-            self.expect(
-                counted and done <= sum(id in self.done for id in ends), "group counts", callback
-            )
-        for id in (id for id in self.plans if id.startswith("tracked")):
-            status = self.backend.store.get((f"track#{id}", "tracked")).value["status"]
-            self.expect(
-                id in {"finished": self.done, "dead": self.dead}.get(status, ()), "status", id
-            )
-
-    def check_ends(self):
-        self.check_followers()
-        for id, plan in self.plans.items():
-            self.expect(id in self.done or id in self.dead, "lost", id)
-            self.expect(
-                id not in self.dead or self.runs[id] or plan == "invalid", "dead without a run", id
-            )
-            policy = {"ok": 1, "permanent": 1, "invalid": 0, "snooze": 1 + jobs.SNOOZES}
-            allowed = policy.get(plan, jobs.ATTEMPTS)
-            # A fault may cost a run, or fork a snooze's continuations.
-            spare = self.excuses[id] * (2**jobs.SNOOZES if plan == "snooze" else allowed)
-            self.expect(self.runs[id] <= allowed + spare, "beyond its policy", id)
-            if not self.excuses[id]:
-                self.counts["untouched by faults"] += 1
-                self.expect(self.runs[id] == allowed, "short of its policy", id)
-
-
-def id_of(record):
-    return json.loads(record["body"])["id"]
+    def meanwhile(self, process, id):
+        """Others work while a job runs, and may get the same message."""
+        source, records = process.batch
+        if self.random.random() < 0.3:
+            process.catch_up()
+        if len(self.ledger.active) < 4 and self.random.random() < 0.2:
+            own = [each for each in records if id_of(each) == id]
+            if own and self.random.random() < 0.15 * self.roughness and not source.queue.fifo:
+                self.duplicate(source, own)
+            else:
+                self.random.choice([self.poll, process.overlap])()
