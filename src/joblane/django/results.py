@@ -20,12 +20,6 @@ from joblane.router import Router
 
 # Together these fit in one item.
 _MAX_ARGUMENTS, _MAX_RETURNED, _MAX_ERRORS = 100_000, 200_000, 10
-#: Where the errors are that records of format version 1 name.
-_MOVED = {
-    "joblane.declarations.errors": "joblane.errors",
-    "joblane.execution.observing.failure": "joblane.core.failure",
-    "joblane.execution.producing.producer": "joblane.producer.bulk",
-}
 _TIMES = ("enqueued_at", "started_at", "last_attempted_at", "finished_at")
 
 
@@ -107,7 +101,7 @@ def task_result(task: Any, alias: str, id: str, record: Value) -> Any:
         kwargs=data.get("kwargs", {}),
         backend=alias,
         errors=[
-            TaskError(exception_class_path=_as_named_now(path), traceback=text)
+            TaskError(exception_class_path=path, traceback=text)
             for path, text in record.get("errors", ())
         ],
         worker_ids=["joblane"] * record.get("attempts", 0),
@@ -115,11 +109,6 @@ def task_result(task: Any, alias: str, id: str, record: Value) -> Any:
     )
     object.__setattr__(result, "_return_value", unpack(record.get("returned")))
     return result
-
-
-def _as_named_now(path: str) -> str:
-    module, _, name = path.rpartition(".")
-    return f"{_MOVED.get(module, module)}.{name}"
 
 
 def _time(moment: float | None) -> datetime | None:
