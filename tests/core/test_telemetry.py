@@ -4,6 +4,10 @@ import uuid
 from typing import Literal
 
 import pytest
+from aws_lambda_powertools.metrics.functions import is_metrics_disabled
+from aws_lambda_powertools.metrics.provider.cloudwatch_emf.cloudwatch import (
+    AmazonCloudWatchEMFProvider,
+)
 from pydantic import BaseModel, field_validator
 
 from joblane import Context, InvalidDataError, Queue, Router
@@ -120,3 +124,28 @@ def test_an_extra_field_may_have_a_name_that_logging_keeps(router, box, caplog):
     job = router.job("Job")(lambda ctx: ctx.logger.error("x", extra={"filename": "a"}, name="b"))
     box.run(job).assert_completed(None)
     assert (caplog.records[0].filename_, caplog.records[0].name_) == ("a", "b")
+
+
+def test_a_metrics_record_is_what_powertools_would_write(router, capsys, monkeypatch):
+    monkeypatch.setenv("POWERTOOLS_SERVICE_NAME", "shop")
+    router.job("Job")(lambda: None)
+    failures(router, record("Job", id="m"))
+    [ours] = json_lines(capsys.readouterr().out)
+    provider = AmazonCloudWatchEMFProvider(namespace="Joblane")
+    provider.set_timestamp(ours["_aws"]["Timestamp"])
+    units = {"Finished": "Count", "NetFailures": "None"}
+    units |= dict.fromkeys(("Duration", "QueueWait"), "Milliseconds")
+    metrics = {name: {"Unit": unit, "Value": ours[name]} for name, unit in units.items()}
+    dimensions, ids = {"service": "shop", "job": "Job"}, {"job_ids": {"finished": ["m"]}}
+    assert ours == provider.serialize_metric_set(metrics, dimensions, ids)
+
+
+@pytest.mark.parametrize("dev", [None, "true"])
+@pytest.mark.parametrize("disabled", [None, "1", "False"])
+def test_metrics_are_off_when_powertools_own_would_be(router, capsys, monkeypatch, dev, disabled):
+    for name, value in (("POWERTOOLS_DEV", dev), ("POWERTOOLS_METRICS_DISABLED", disabled)):
+        if value:
+            monkeypatch.setenv(name, value)
+    router.job("Job")(lambda: None)
+    failures(router, record("Job"))
+    assert ("_aws" not in capsys.readouterr().out) == is_metrics_disabled()

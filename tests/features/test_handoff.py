@@ -60,3 +60,15 @@ def test_a_token_can_fail_its_job(router, box, tokens, error, outcome):
     box.drain()
     router.fail(tokens[0], error)
     assert outcomes(box.drain()) == [outcome]
+
+
+def test_a_fifo_job_goes_on_as_soon_as_it_is_answered(router, box):
+    given = []
+    router.job("Head", queue="orders")(lambda ctx: given.append(ctx.hand_off(3600))).enqueue()
+    router.job("Follower", queue="orders")(lambda: None).enqueue()
+    box.advance(60)
+    router.complete(given[0])
+    assert [(each.name, each.outcome) for each in box.drain()] == [
+        ("Head", "finished"),
+        ("Follower", "finished"),
+    ]
