@@ -18,7 +18,7 @@ def scratch():
 
 def through_handler(shape, contender="Joblane"):
     failures = shape.jobs // 2 if shape.job == "failing" else 0
-    with (_on_stand_in if failures else _embedded)() as backend:
+    with (_on_stand_in if failures else _local)() as backend:
         result, logs = probe("batches", contender, stdin=json.dumps(shape), **backend, **VARIABLES)
     logs, what = logs.partition("measured from here")[2], f"{contender}, {shape}"
     verify_ran(what, result, shape.jobs)
@@ -29,7 +29,7 @@ def through_handler(shape, contender="Joblane"):
 
 
 def through_worker(shape, database=None):
-    with _embedded(database) as backend:
+    with _local(database) as backend:
         return _drain("worker", shape, **backend)
 
 
@@ -44,13 +44,13 @@ def _drain(route, shape, **backend):
 
 
 @contextlib.contextmanager
-def _embedded(database=None):
+def _local(database=None):
     with scratch() as folder:
         yield {"JOBLANE_LOCAL": str(database or folder / "jobs.db")}
 
 
 @contextlib.contextmanager
 def _on_stand_in():
-    # The embedded queues would refuse the receipts of a made-up event.
+    # The local queues would refuse the receipts of a made-up event.
     with slow_sqs(round_trip=0) as (endpoint, _):
         yield {"endpoint": endpoint, "JOBLANE_TABLE": "jobs"}

@@ -23,7 +23,7 @@ def sandbox(jobs):
 #: The measurement, its smaller size, and whether it streams.
 WORK = {
     "a handler's batch": (batch, 1000, False),
-    "a worker's backlog, embedded backend": (backlog, 10_000, True),
+    "a worker's backlog, local file": (backlog, 10_000, True),
     "sandbox drain": (sandbox, 1000, False),
     "`joblane synth`, scheduled jobs": (commands.synth, 20, False),
     "`joblane dead list`": (commands.dead_list, 1000, True),

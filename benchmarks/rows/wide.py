@@ -27,8 +27,8 @@ WITH_PEERS = {
 }
 STORED = {"`once`": Shape("once", jobs=2000), "tracked": Shape("tracked", jobs=2000)}
 AGAINST_PLAIN = {
-    "Handler, embedded store": (through_handler, STORED),
-    "Worker, embedded backend": (through_worker, EVERYWHERE | STORED),
+    "Handler, local file": (through_handler, STORED),
+    "Worker, local file": (through_worker, EVERYWHERE | STORED),
     "Sandbox": (through_sandbox, EVERYWHERE | STORED),
 }
 COMMANDS = {"`joblane --help`": ["-m", "joblane", "--help"], "`python -c pass`": ["-c", "pass"]}

@@ -29,7 +29,7 @@ class Context:
         headers: Mapping[str, Any] | None = None,
         state: Any = None,
         scheduled_at: datetime | None = None,
-        remaining: float = math.inf,
+        remaining: Duration | None = None,
     ) -> None:
         #: The job's id: its `key`, if it was given one. It is the same on every attempt.
         self.id = id
@@ -43,8 +43,8 @@ class Context:
         self.state = state
         #: The time of the tick, in UTC, or None when no schedule sent the job.
         self.scheduled_at = scheduled_at
-        self._attempts_left = attempts_left
-        self._remaining = remaining
+        self._attempts_left = count(attempts_left, "attempts_left", 0)
+        self._remaining = math.inf if remaining is None else seconds(remaining, "remaining")
 
     @property
     def attempts_left(self) -> int:

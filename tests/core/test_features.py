@@ -1,15 +1,18 @@
 """The seam that features plug into."""
 
 import asyncio
+import time
 
 import pytest
 
-from joblane import DeclarationError, Router
+from joblane import DeclarationError, Permanent, Router
 from joblane.core.feature import Feature, Features, Needs
+from joblane.core.outcome import Skipped
 from joblane.features import FEATURES
 from joblane.testing import Sandbox
 
-from support.jobs import outcomes
+from support.events import failures, record
+from support.jobs import outcomes, raising
 
 
 def test_a_commit_that_fails_is_repeated_without_the_job():
@@ -65,3 +68,38 @@ def test_jobs_run_with_no_feature_at_all():
         box.run(router.job("Job")(lambda ctx: ctx.attempt)).assert_completed(1)
         with pytest.raises(DeclarationError, match="unknown option 'once'"):
             router.job("Other", once=True)(lambda: None)
+
+
+def test_a_letter_is_sent_once_however_often_a_commit_fails():
+    commits = []
+
+    class Flaky(Feature):
+        options = {"flaky": False}
+
+        async def commit(self, outcome):
+            commits.append(outcome)
+            assert len(commits) > 3
+
+    with (router := Router()).using(features=FEATURES.plus(Flaky)), Sandbox(router) as box:
+        router.job("Job", flaky=True)(raising(Permanent())).enqueue()
+        box.advance(3600)
+        assert len(box.dead()) == 1
+        assert box.enqueued() == []
+
+
+def test_an_admission_sees_what_the_last_job_secured(router, cloud):
+    class First(Feature):
+        options = {"first": False}
+
+        async def admit(self):
+            return Skipped("not the first") if await self.system.table.get(("a", "-")) else None
+
+        async def secure(self, outcome):
+            await self.system.table.put(("a", "-"), {"ran": True}, 60)
+
+    ran = []
+    cloud.answers["PutItem"] = lambda _: time.sleep(0.02)
+    with router.using(features=FEATURES.plus(First)):
+        router.job("Job", first=True)(lambda: ran.append(1))
+        failures(router, record("Job"), record("Job"))
+    assert ran == [1]

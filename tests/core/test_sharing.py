@@ -110,3 +110,19 @@ def test_jobs_that_there_is_no_time_to_put_back_are_still_reported(router, cloud
     router.job("Job")(lambda: time.sleep(0.05))
     cloud.answers["ChangeMessageVisibilityBatch"] = lambda _: time.sleep(1) or {"Failed": []}
     assert len(failures(router, *[record("Job") for _ in range(3000)], seconds=0.4)) > 2990
+
+
+def test_a_listener_can_still_cancel_the_next_job(router, unhurried):
+    cancelled, job = [], router.job("Job", track=True)(lambda: None)
+    router.on("finished")(lambda event: cancelled.append(second.cancel()))
+    job.enqueue()
+    second = job.enqueue()
+    poll(router)
+    assert cancelled == [True]
+
+
+def test_a_result_is_on_its_channel_before_its_successor_is_sent(router, unhurried):
+    job = router.job("Job")(lambda: None)
+    job.options(channel="c", then=job).enqueue()
+    calls_for(router, unhurried)
+    assert [name for name, _ in unhurried.calls][-2:] == ["SendMessageBatch", "DeleteMessageBatch"]

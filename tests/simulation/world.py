@@ -1,6 +1,7 @@
 """One seeded world: what its producers ask for, and who takes each batch."""
 
 import contextlib
+import gc
 import itertools
 import json
 import random
@@ -66,6 +67,14 @@ class World:
         return self.ledger.broken
 
     def run(self, total):
+        # What a process remembers of items would otherwise depend on when garbage is collected.
+        gc.disable()
+        try:
+            return self._run(total)
+        finally:
+            gc.enable()
+
+    def _run(self, total):
         ticker = Ticker(self.router.registry.jobs.values(), None, self.clock.now())
         with self.router.using(**self.producer.collaborators) as system:
             while len(self.ledger.asked) < total:

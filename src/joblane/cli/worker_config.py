@@ -69,8 +69,8 @@ class _Top(_Queue):
     ] = None
     schedules: bool = False
     shutdown_timeout: _Duration = 30
-    health_file: Annotated[str | None, _or_off(str)] = None
-    health_port: Annotated[NonNegativeInt | None, _or_off(str)] = None
+    health_file: Annotated[str | None, _or_off(lambda name: name)] = None
+    health_port: Annotated[Annotated[int, Field(ge=0, le=65535)] | None, _or_off(str)] = None
     health_host: Annotated[str, BeforeValidator(str)] = "127.0.0.1"
     stuck_after: Annotated[float | None, _or_off(parse_duration)] = None
     queues: dict[str, _Queue | None] = {}

@@ -9,18 +9,19 @@ from __future__ import annotations
 
 import threading
 import types
-from collections.abc import Callable, Coroutine, Generator, Hashable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Generator, Hashable, Iterable, Sequence
 from contextvars import copy_context
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from joblane.core.ports import Backend
 from joblane.process.threads import each
 
 T = TypeVar("T")
-Step = Coroutine[Any, Any, T]
+Step = Awaitable[T]
 
 #: How many steps may be behind the running job. Each may hold a message of 1 MiB.
 BACKLOG = 128
+_FOREIGN = "A step may await only the table, `send` and joblane.core.calls."
 
 
 class Call(Generic[T]):
@@ -28,6 +29,8 @@ class Call(Generic[T]):
 
     _result: T
     _error: Exception | None = None
+    #: What the call reads or writes, if its order among one round's calls on that matters.
+    subject: Hashable = None
 
     def __init__(self, function: Callable[..., T], *args: Any) -> None:
         self._function = function
@@ -36,8 +39,14 @@ class Call(Generic[T]):
     def __await__(self) -> Generator[list[Call[Any]], None, T]:
         yield [self]
         if self._error:
-            raise self._error.with_traceback(None)
+            raise self._error.with_traceback(
+                None
+            )  # Or it would grow with each step that shares it.
         return self._result
+
+    def on(self, subject: Hashable) -> Self:
+        self.subject = subject
+        return self
 
     @property
     def key(self) -> Hashable:
@@ -84,12 +93,15 @@ class Merged(Shared[T]):
 @types.coroutine
 def _in_rounds(steps: list[Step[Any]]) -> Generator[list[Call[Any]], None, list[Any]]:
     results: list[Any] = [None] * len(steps)
-    left = dict(enumerate(steps))
+    left = {index: step.__await__() for index, step in enumerate(steps)}
     while left:
         calls = []
         for index, step in [*left.items()]:
             try:
-                calls += step.send(None)
+                asked = step.send(None)
+                while not isinstance(asked, list):
+                    asked = step.throw(TypeError(_FOREIGN))
+                calls += asked
                 continue
             except StopIteration as end:
                 results[index] = end.value
@@ -117,19 +129,23 @@ async def gather(steps: Iterable[Step[T]]) -> list[T]:
 
 def drive(step: Step[T], connect: Callable[[], Backend | None]) -> T:
     """Take a step to its end, on this thread."""
+    rounds = gather([step])
     while True:
         try:
-            calls = step.send(None)
+            calls: list[Call[Any]] = rounds.send(None)
         except StopIteration as end:
-            result: T = end.value
+            result: T = end.value[0]
             return result
-        if not (isinstance(calls, list) and isinstance(calls[0], Call)):
-            raise TypeError("A step may await only the table, `send` and joblane.core.calls.")
-        alike: dict[Hashable, list[Call[Any]]] = {}
+        apart: dict[Hashable, dict[Hashable, list[Call[Any]]]] = {}
         for call in calls:
-            alike.setdefault(call.key, []).append(call)
-        backend = connect() if len(alike) > 1 else None
-        each(lambda some: some[0].make(some), [*alike.values()], backend.width if backend else 1)
+            apart.setdefault(call.subject or call.key, {}).setdefault(call.key, []).append(call)
+        backend = connect() if len(apart) > 1 else None
+        each(_make_in_order, [*apart.values()], backend.width if backend else 1)
+
+
+def _make_in_order(calls: dict[Hashable, list[Call[Any]]]) -> None:
+    for alike in calls.values():
+        alike[0].make(alike)
 
 
 class Courier:

@@ -80,7 +80,7 @@ class Decoder:
             self._source,
             record,
             1 if receives == "1" else int(receives),
-            group or "" if self._fifo and known else None,
+            (group or "") if self._fifo and known else None,
             Envelope(fields, attributes, group, body),
             fields.get("id") or letters.redriven_id(attributes) or record["messageId"],
             spec.name if spec else UNKNOWN,

@@ -51,7 +51,7 @@ class Feature:
     options: ClassVar[Mapping[str, Any]] = {}
     #: Its keywords of `job.options`.
     send_options: ClassVar[Collection[str]] = ()
-    #: Its fields of a message, with their schemas. Any of them turns it on for a run.
+    #: Its fields of a message, with their pydantic-core schemas. Any of them turns it on for a run.
     fields: ClassVar[Schemas] = {}
     #: Those of its fields that make two messages with one id differ, for FIFO's deduplication.
     identifying: ClassVar[Collection[str]] = ()
@@ -59,12 +59,11 @@ class Feature:
     inherited: ClassVar[Collection[str]] = ()
     #: Those of its fields that come in messages of version 2.
     newer: ClassVar[Collection[str]] = ()
-    #: Its notes in a message's history, which turn it on for a redelivery.
-    notes: ClassVar[Collection[str]] = ()
     #: Whether `admit` is asked even if an earlier delivery has settled the outcome.
     admits_replays: ClassVar[bool] = False
 
-    #: Set this before `secure` ends to have the next job wait until this run is settled.
+    #: Has the next job wait until this run is settled. Set before `secure`, it holds back that
+    #: job's admission too.
     urgent = False
 
     def __init__(self, run: Run) -> None:
@@ -84,6 +83,11 @@ class Feature:
     def applies(cls, system: System, spec: JobSpec) -> bool:
         """Whether every run of a job has the feature just now, whatever its message says."""
         return cls.is_declared(spec)
+
+    @classmethod
+    def joins(cls, run: Run) -> bool:
+        """Whether a redelivery has the feature too, going by `run.attempts.history`."""
+        return False
 
     @classmethod
     def outgoing(cls, system: System, fields: Fields, options: Mapping[str, Any]) -> Fields:
@@ -141,7 +145,7 @@ class Feature:
         return None
 
     def review(self, outcome: Outcome) -> Outcome:
-        """Return the outcome that is to stand. `InvalidOutputError` makes it a dead letter."""
+        """Return the outcome that is to stand. An error makes it a dead letter."""
         return outcome
 
     async def secure(self, outcome: Outcome) -> None:

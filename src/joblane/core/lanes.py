@@ -59,7 +59,9 @@ class Lanes:
 
     def find(self, company: bool, allows: Callable[[Run], bool] | None) -> int:
         """Return the place of the run that `take` would give, or -1."""
-        for index, (_, run) in enumerate(() if company and self._isolating else self._ready):
+        if company and self._isolating:
+            return -1
+        for index, (_, run) in enumerate(self._ready):
             if allows is None or allows(run):
                 # Nothing overtakes a suspect, or it might never be alone.
                 return -1 if company and self.is_suspect(run) else index

@@ -39,7 +39,7 @@ from joblane.core.ports import Address
 from joblane.core.produce import pack, send
 from joblane.core.run import Run
 from joblane.core.system import System
-from joblane.errors import ConfigurationError, InvalidOutputError, JobTimeoutError
+from joblane.errors import ConfigurationError, JobTimeoutError
 from joblane.process.deadline import Bounds, Gone, watchdog
 
 #: Seconds for which an abandoned job stays hidden at least, so that its process ends first.
@@ -91,8 +91,11 @@ class Lifecycle:
             refusal = self._admit_beside_last(run)
         elif self._last:
             self.rest()
-        # The job's error is kept out of this frame, which its traceback can reach.
-        self._end(run, terms, *((refusal, None) if refusal else _attempt(run, terms)))
+        if refusal:
+            self._end(run, terms, refusal, None)
+        else:
+            # The job's error is kept out of this frame, which its traceback can reach.
+            self._end(run, terms, *_attempt(run, terms))
 
     def rest(self) -> bool:
         """See the last run off, and return whether there was one."""
@@ -128,30 +131,40 @@ class Lifecycle:
             self._settled(run)
         else:
             self._last = _Ending(run, terms, _review(run, outcome), raised)
+            if is_heard(run, self._last.outcome.kind):
+                self.rest()  # Listeners belong to their job's turn, and may act on the next.
 
     def _admit_beside_last(self, run: Run) -> Outcome | None:
-        if self._last and self._last.run.id == run.id:
-            self.rest()  # A duplicate should meet all that its twin has to write.
-        endings, self._last = [self._last] if self._last else [], None
+        last = self._last
+        # A duplicate should meet all that its twin has to write.
+        if last and (last.run.id == run.id or any(each.urgent for each in last.run.features)):
+            self.rest()
+        last, self._last = self._last, None
         self._courier.keep_up()
-        return self._see_off(endings, run)
+        if not last:
+            return self._system.drive(_admit(run))
+        light = _lightened(last)
+        final, refusal = self._system.drive(gather([_secure(light), _admit(run)]))
+        self._let_go(last, light.outcome, final)
+        return refusal
 
-    def _see_off(self, endings: Sequence[_Ending], admitted: Run | None = None) -> Outcome | None:
-        """Secure and report runs, and return what becomes of one that is admitted meanwhile."""
+    def _see_off(self, endings: Sequence[_Ending]) -> None:
         light = [*map(_lightened, endings)]
-        steps: list[Step[Outcome | None]] = [*map(_secure, light)]
-        results = self._system.drive(gather([*steps, _admit(admitted)] if admitted else steps))
-        for ending, (run, terms, outcome, _), settled in zip(endings, light, results, strict=False):
-            if not settled:
-                self._courier.post(partial(self._settle_behind, run, terms, outcome))
-            if settled and settled.kind != outcome.kind:
-                _report(run, settled, settled)
-            else:
-                _report(run, ending.outcome, outcome)
-            clear_frames(ending.raised)
-            if settled:
-                self._settled(run)
-        return results[-1] if admitted else None
+        finals = self._system.drive(gather(map(_secure, light)))
+        for ending, lightened, final in zip(endings, light, finals, strict=True):
+            self._let_go(ending, lightened.outcome, final)
+
+    def _let_go(self, ending: _Ending, light: Outcome, final: Outcome | None) -> None:
+        """Report a run that is secure. Unless it has a `final` outcome, it is settled behind."""
+        run, terms, outcome, raised = ending
+        if final is None:
+            self._courier.post(partial(self._settle_behind, run, terms, light))
+        elif final.kind != outcome.kind:
+            outcome = light = final
+        _report(run, outcome, light)
+        clear_frames(raised)
+        if final is not None:
+            self._settled(run)
 
     async def _settle_behind(self, run: Run, terms: Terms, outcome: Outcome) -> None:
         await _settle(run, terms, outcome)
@@ -178,9 +191,10 @@ async def _admit(run: Run) -> Outcome | None:
             return attempts.decide(problem)
         if early := attempts.early:
             return Deferred("it is not due yet", early)
-        for kind in run.system.features.kinds if attempts.history else ():
-            if any(note in (attempts.history or ()) for note in kind.notes):
-                run.feature(kind)
+        if attempts.history is not None:
+            for kind in run.system.features.kinds:
+                if kind.joins(run):
+                    run.feature(kind)
         run.watch.start(delivery.spec.timeout if delivery.spec else None)
         for feature in run.features:
             # First those that may know better: a run that seems to have crashed may be running.
@@ -232,7 +246,7 @@ def _attempt(run: Run, terms: Terms) -> tuple[Outcome, BaseException | None]:
         raise
     except BaseException as error:
         run.duration = monotonic() - began
-        return _stopped(run, error, late) if watch.stopped else _failed(run, error), error
+        return (_stopped(run, error, late) if watch.stopped else _failed(run, error)), error
     run.duration = monotonic() - began
     if watch.stopped:
         return _stopped(run, None, late), None
@@ -264,11 +278,8 @@ def _review(run: Run, outcome: Outcome) -> Outcome:
             outcome = feature.review(outcome)
         if isinstance(outcome, Waiting):
             outcome = postpone.review(run, outcome)
-    except InvalidOutputError as error:
+    except Exception as error:  # Running the job again would not mend this.
         outcome = Dead(error)
-    except Exception as error:
-        run.fault("the outcome could not be settled", error)
-        outcome = Deferred("the outcome could not be settled", min(5 * run.delivery.receives, 900))
     if not run.delivery.source and isinstance(outcome, Retrying | Dead):
         return Failed(outcome.error)
     return outcome
@@ -298,7 +309,7 @@ async def _secure(ending: _Ending) -> Outcome | None:
         or (bool(run.features) and is_heard(run, outcome.kind))
     )
     run.is_awaited = urgent or terms.last
-    await _side_by_side(run, (each.secure(outcome) for each in reversed(run.features)))
+    await _side_by_side(run, [partial(each.secure, outcome) for each in reversed(run.features)])
     if urgent or any(feature.urgent for feature in run.features):
         await _settle(run, terms, outcome)
     return run.outcome
@@ -326,11 +337,12 @@ async def _settle(run: Run, terms: Terms, outcome: Outcome) -> None:
     run.outcome = without_payload(outcome) if run.delivery.source else outcome
     run.acknowledged = acknowledged
     run.told = terms.careful and (acknowledged or not run.ends_process)
-    steps = [feature.observe(outcome) for feature in reversed(run.features)]
+    steps: list[Callable[[], Step[None]]]
+    steps = [partial(feature.observe, outcome) for feature in reversed(run.features)]
     if acknowledged and not isinstance(outcome, Dead):
-        steps.append(run.attempts.forget())
+        steps.append(run.attempts.forget)
     if acknowledged and run.told:
-        steps.append(receipts.tell(run))
+        steps.append(partial(receipts.tell, run))
     await _side_by_side(run, steps)
     if acknowledged:
         run.close()
@@ -345,7 +357,7 @@ async def _pass_on(run: Run, outcome: Finished | Skipped) -> tuple[Outcome, bool
         await _commit(run, outcome)
     except Exception as error:
         run.fault("the result could not be passed on", error)
-        result = outcome.result or {} if isinstance(outcome, Finished) else None
+        result = (outcome.result or {}) if isinstance(outcome, Finished) else None
         if run.delivery.source and result is not None:
             # So that a redelivery passes it on without running the job again.
             writing = run.attempts.write(run.attempts.number - 1, result=result)
@@ -359,19 +371,22 @@ async def _bury(run: Run, outcome: Dead) -> bool:
     delivery, system, attempts = run.delivery, run.system, run.attempts
     failure = describe(outcome.error)
 
-    async def bury() -> None:
+    async def send_letter() -> None:
         assert delivery.source
         queue, message_id = delivery.source.queue, delivery.record["messageId"]
         letter = letters.write(delivery, attempts.number, failure, system.clock.now())
         await send(system, pack(system, Address(queue, dead=True), letter, 0, message_id), False)
-        await _commit(run, outcome)
 
-    sent = await run.logging_failure("the dead letter could not be sent, so it stays", bury())
-    if attempts.claimed or (run.started and not sent):
-        # So that a redelivery sends the letter without running the job again.
-        writing = attempts.write(attempts.number, dead=failure)
+    sent = (attempts.history or {}).get("buried") or await run.logging_failure(
+        "the dead letter could not be sent, so the message stays", send_letter()
+    )
+    complaint = "the failure could not be passed on, so the message stays"
+    ended = sent and await run.logging_failure(complaint, _commit(run, outcome))
+    if attempts.claimed or ((run.started or sent) and not ended):
+        # So that a redelivery does what is left without running the job again.
+        writing = attempts.write(attempts.number, dead=failure, buried=sent)
         await run.logging_failure("the failure could not be written down", writing)
-    return sent
+    return bool(ended)
 
 
 async def _put_back(run: Run, outcome: Waiting) -> tuple[Outcome, bool]:
@@ -387,5 +402,11 @@ async def _commit(run: Run, outcome: Outcome) -> None:
         await feature.commit(outcome)
 
 
-async def _side_by_side(run: Run, steps: Iterable[Step[None]]) -> None:
-    await gather(run.logging_failure("a record could not be written", step) for step in steps)
+async def _side_by_side(run: Run, steps: Iterable[Callable[[], Step[None]]]) -> None:
+    async def take(step: Callable[[], Step[None]]) -> None:
+        try:
+            await step()
+        except Exception as error:
+            run.fault("a record could not be written", error)
+
+    await gather(map(take, steps))

@@ -19,7 +19,7 @@ _TRIES = 25
 
 
 class Table:
-    """Each method returns a call to await. A `lifetime` is the seconds until an item expires."""
+    """One round's calls on an item are made in order. A `lifetime` is seconds until it expires."""
 
     def __init__(self, store: Callable[[], Store], clock: Clock, chance: Callable[[], float]):
         self.store = store
@@ -27,14 +27,14 @@ class Table:
         self.chance = chance
 
     async def get(self, key: Key) -> Value | None:
-        item = await Shared(self._get, key)
+        item = await Shared(self._get, key).on(key)
         return item.value if item else None
 
     def put(self, key: Key, value: Value, lifetime: float) -> Call[None]:
-        return Call(self.store().put, key, value, self.clock.now() + lifetime)
+        return Call(self.store().put, key, value, self.clock.now() + lifetime).on(key)
 
     def delete(self, key: Key) -> Call[None]:
-        return Call(self.store().delete, key)
+        return Call(self.store().delete, key).on(key)
 
     def _get(self, key: Key) -> Item | None:
         return self.store().get(key)
@@ -66,7 +66,7 @@ class Cell:
 
     def look(self) -> Shared[None]:
         """Read the item ahead of an update."""
-        return Shared(self._look)
+        return Shared(self._look).on(self._key)
 
     def update(self, change: Change, lifetime: Lifetime, expected: bool = False) -> Merged[Value]:
         """Apply `change`, and give the item's value after it.
@@ -74,7 +74,7 @@ class Cell:
         Unless the item is `expected`, the first guess is that it is absent. A wrong guess costs
         a write, which is five reads.
         """
-        return Merged(self._update, item=_Update(change, lifetime, expected))
+        return Merged(self._update, item=_Update(change, lifetime, expected)).on(self._key)
 
     def _look(self) -> None:
         with self._lock:
@@ -100,7 +100,8 @@ class Cell:
 
     def _write(self, updates: list[_Update]) -> list[Value | Exception]:
         table = self._table
-        if fresh := not self._known and all(update.expected for update in updates):
+        fresh = not self._known and all(update.expected for update in updates)
+        if fresh:
             self._read()
         for tries in range(_TRIES):
             results, changed = _applied(updates, self._seen.value if self._seen else {})

@@ -50,15 +50,12 @@ class Records:
             record = record | {"data": {}}
         wait = max((record.get("run_after") or 0) - self.now(), 0)
         system = self._router.system
-
-        async def write() -> Value:
-            cell, expected = system.cell(_key(id)), "started_at" in record
-            return await cell.update(unless_successful, REMEMBERED + wait, expected)
-
-        def unless_successful(was: Value) -> Value | None:
-            return None if was.get("status") == "SUCCESSFUL" else record
-
-        return system.drive(write()) | {"data": data}
+        writing = system.cell(_key(id)).update(
+            lambda was: None if was.get("status") == "SUCCESSFUL" else record,
+            REMEMBERED + wait,
+            expected="started_at" in record,
+        )
+        return system.drive(writing) | {"data": data}
 
 
 def new_record(task: Any, data: Any) -> Value:

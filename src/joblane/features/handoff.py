@@ -15,6 +15,7 @@ from joblane.core.feature import Feature, Grant, Needs
 from joblane.core.outcome import Away, Dead, Deferred, Outcome, is_away, replay
 from joblane.core.ports import Address, Value
 from joblane.core.results import storable
+from joblane.core.run import Run
 from joblane.core.system import System
 from joblane.core.table import Change
 from joblane.errors import (
@@ -44,10 +45,13 @@ class HandOff(Feature):
             actions=["sqs:ChangeMessageVisibility"],
         ),
     )
-    notes = ("token",)
 
     _token: str | None = None
     _until = 0.0
+
+    @classmethod
+    def joins(cls, run: Run) -> bool:
+        return "token" in (run.attempts.history or ())
 
     def begin(self, timeout: Duration) -> str:
         if not self.run.delivery.source:

@@ -69,7 +69,9 @@ class Once(Lease):
             self._open = True
             if not (self.run.is_awaited and self._has_followers):
                 self.urgent = True  # Unless the record can be written now.
-                await self._record(outcome.result or {} if isinstance(outcome, Finished) else None)
+                await self._record(
+                    (outcome.result or {}) if isinstance(outcome, Finished) else None
+                )
                 self.urgent = not self._done
         elif is_away(outcome):
             attempts.note(lease=self.owner)

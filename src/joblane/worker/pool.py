@@ -105,9 +105,11 @@ class Pool:
             if self.closed:
                 raise WorkerStoppingError("The worker is stopping, and takes no more jobs.")
             self._origins |= dict.fromkeys(runs, origin)
-            for run in runs if delay else ():
-                heapq.heappush(self._later, (monotonic() + delay, next(self._order), run))
-            self._lanes.add(() if delay else runs)
+            if delay:
+                for run in runs:
+                    heapq.heappush(self._later, (monotonic() + delay, next(self._order), run))
+            else:
+                self._lanes.add(runs)
             self._changed.notify()
 
     def refuse(self, runs: Sequence[Run], origin: Origin) -> None:
@@ -176,7 +178,8 @@ class Pool:
         run, slow, replaced = None, False, False
         while True:
             with self._lock:
-                replaced |= self._leave(run) if run else False
+                if run and self._leave(run):
+                    replaced = True
                 run, terms = (None, None) if replaced else self._take(lifecycle)
             if run and terms:
                 self._live(lifecycle, run, terms)
