@@ -35,18 +35,6 @@ def test_state_that_cannot_travel_is_a_dead_letter(router, box, state):
     assert len(box.dead()) == 1
 
 
-def test_a_fifo_job_that_snoozes_for_ever_is_buried_before_its_group_is(router, box):
-    @router.job(queue="orders")
-    def step(n: int):
-        if n == 0:
-            raise Snooze()
-
-    step.enqueue_many({"n": n} for n in range(2))
-    box.drain()[-1].assert_completed()
-    [letter] = box.dead()
-    assert "Use a standard queue" in letter.error
-
-
 @pytest.mark.parametrize("queue", ["default", "orders"])
 def test_a_snooze_keeps_the_state_unless_it_gives_one(router, box, queue):
     snoozes, seen = [Snooze(1, "page 2"), Snooze(1), Snooze(1, None)], []

@@ -57,7 +57,11 @@ class Attempts:
     @property
     def is_bound(self) -> bool:
         """Whether the history holds something that a copy of the message would lose."""
-        return not _COUNTS.issuperset(self.history or ())
+        return not (_COUNTS | self._system.features.fields).issuperset(self.history or ())
+
+    @property
+    def has_crashed(self) -> bool:
+        return bool(self.crashes or (self.history or {}).get("crashes"))
 
     @property
     def has_verdict(self) -> bool:
@@ -90,19 +94,24 @@ class Attempts:
         self.allowed = self.number + more
 
     def note(self, **notes: Any) -> None:
-        """Add to what is written if the message comes again. It then waits in place."""
+        """Add to what is written if the message comes again.
+
+        A note with the name of one of a feature's fields stands for that field: it is kept by
+        later deliveries, and goes into a copy of the message.
+        """
         self.notes = {**self.notes, **notes}
 
     def progress(self, runs: int, state: Any) -> dict[str, Any]:
         """Return what a later delivery must know, for the history or for a copy of the message."""
         allowed = None if self.allowed == self.retry.attempts else self.allowed
-        return {"runs": runs, "allowed": allowed, "state": state}
+        return {"runs": runs, "allowed": allowed, "state": state, **self._travelling(self.notes)}
 
     async def recall(self) -> None:
         if self.counted:
             return
         if self._system.optional_store:
             self.history = await self._system.table.get(self._key) or {}
+            self.notes = {**self._travelling(self.history), **self.notes}
         self._count({**self._delivery.envelope.fields, **(self.history or {})})
         self.counted = True
         if self.history is None:
@@ -128,9 +137,17 @@ class Attempts:
             value = {**known, "since": since, **self.notes, **more}
             await self._system.table.put(self._key, value, RETENTION)
 
+    async def remember(self) -> None:
+        """Write the notes, and leave the rest of the history as it was."""
+        history = {"since": self._system.clock.now(), **(self.history or {}), **self.notes}
+        await self._system.table.put(self._key, history, RETENTION)
+
     async def forget(self) -> None:
         if self.claimed or self.history:
             await self._system.table.delete(self._key)
+
+    def _travelling(self, notes: Fields) -> dict[str, Any]:
+        return {name: note for name, note in notes.items() if name in self._system.features.fields}
 
     def _count(self, known: Fields) -> None:
         if self._delivery.problem:

@@ -138,7 +138,8 @@ def drive(step: Step[T], connect: Callable[[], Backend | None]) -> T:
             return result
         apart: dict[Hashable, dict[Hashable, list[Call[Any]]]] = {}
         for call in calls:
-            apart.setdefault(call.subject or call.key, {}).setdefault(call.key, []).append(call)
+            key = call.key
+            apart.setdefault(call.subject or key, {}).setdefault(key, []).append(call)
         backend = connect() if len(apart) > 1 else None
         each(_make_in_order, [*apart.values()], backend.width if backend else 1)
 

@@ -81,7 +81,7 @@ class Decoder:
             record,
             1 if receives == "1" else int(receives),
             (group or "") if self._fifo and known else None,
-            Envelope(fields, attributes, group, body),
+            Envelope(fields, attributes, fields.get("home") or group, body),
             fields.get("id") or letters.redriven_id(attributes) or record["messageId"],
             spec.name if spec else UNKNOWN,
             spec,

@@ -18,7 +18,7 @@ class Delivery(NamedTuple):
     source: Address | None
     record: Record
     receives: int
-    #: The FIFO group, or None on a standard queue.
+    #: The FIFO group that it came in, or None on a standard queue.
     lane: str | None
     envelope: Envelope
     id: str
@@ -35,6 +35,11 @@ class Delivery(NamedTuple):
     def job(self) -> str:
         """The job's name, or the name in the message if no job has that."""
         return self.name if self.spec else str(self.envelope.fields["job"])
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether it is in its own FIFO group, where a copy would lose its place."""
+        return self.lane is not None and self.lane == (self.envelope.group or "")
 
     def longest_visibility(self, duration: float | None) -> int:
         # SQS counts its twelve hours from the receive, which a throttle can put well before this.

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from joblane.context import Context
-from joblane.core.outcome import Outcome
+from joblane.core.outcome import Outcome, Waiting
 from joblane.core.ports import Address, Prepared, Record
 from joblane.core.run import Run
 from joblane.core.system import System
@@ -65,6 +65,8 @@ class Feature:
     #: Has the next job wait until this run is settled. Set before `secure`, it holds back that
     #: job's admission too.
     urgent = False
+    #: Set by `admit`: since when the feature has kept this job waiting, for the metric of that.
+    kept_since: float | None = None
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -151,6 +153,13 @@ class Feature:
     async def secure(self, outcome: Outcome) -> None:
         """Write what must be safe before the next job can crash the process. Failure is logged."""
 
+    async def postpone(self, outcome: Waiting) -> Waiting | None:
+        """Return the wait that the message is to make, or None once it is no longer needed.
+
+        After a failure it comes again soon.
+        """
+        return outcome
+
     async def commit(self, outcome: Outcome) -> None:
         """Pass on that a job is finished, skipped or dead.
 
@@ -167,7 +176,7 @@ class Feature:
 Kinds = Sequence[type[Feature]]
 _OF_A_RUN = (
     *("prepare", "admit", "renew", "hear", "returned"),
-    *("review", "secure", "commit", "observe", "hidden"),
+    *("review", "secure", "postpone", "commit", "observe", "hidden"),
 )
 
 
@@ -190,7 +199,8 @@ class Features:
         self._of_a_run = frozenset(self._having(*_OF_A_RUN))
         self._wrappers = frozenset(self._having("around"))
         self._changeable = self._having("applies")
-        self.senders = self._having("outgoing")
+        self._senders = self._having("outgoing")
+        self._stampers = [kind for kind in self._senders if not kind.send_options or kind.options]
 
     @cached_property
     def format(self) -> Format:
@@ -220,6 +230,10 @@ class Features:
         ordered = [kind for kind in self.kinds if kind in chosen]
         following = [kind for kind in ordered if kind in self._of_a_run]
         return following, [kind for kind in ordered if kind in self._wrappers]
+
+    def senders(self, options: Mapping[str, Any]) -> Kinds:
+        """Return the features that may add to a new message with these options."""
+        return self._senders if options else self._stampers
 
     def needing_table(self, spec: JobSpec) -> list[str]:
         """Return the names of what a job declares that needs the table."""

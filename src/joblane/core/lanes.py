@@ -7,7 +7,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 
-from joblane.core.outcome import Deferred, is_away
+from joblane.core.outcome import Deferred, is_wakeable
 from joblane.core.run import Run
 
 
@@ -81,9 +81,9 @@ class Lanes:
         if not (behind := self._behind.pop(_lane(run))):
             return []
         if not run.acknowledged:
-            # A message that is away may be woken early, and holds back its group by itself.
-            away = run.outcome and is_away(run.outcome)
-            held = Deferred("it waits for its FIFO group", 0 if away else run.delay)
+            # A message that may be woken early holds back its group by itself.
+            delay = 0 if is_wakeable(run.wait or run.outcome) else run.delay
+            held = Deferred("it waits for its FIFO group", delay)
             return [(follower, held) for _, follower in behind]
         self._heads.add(behind[0][1])
         bisect.insort(self._ready, behind.popleft())

@@ -30,6 +30,7 @@ from joblane.core.outcome import (
     Outcome,
     Retrying,
     Skipped,
+    Snoozed,
     Waiting,
     paths,
     without_payload,
@@ -55,6 +56,8 @@ class Terms(NamedTuple):
     late_from: float = inf
     #: Whether the queue is to hear of the run as soon as it is settled.
     careful: bool = False
+    #: Whether the runner sees to that itself, for every run.
+    prompt: bool = False
     #: Whether something waits for its settlement, as the next of its FIFO group does.
     urgent: bool = False
     #: Whether no job comes after it.
@@ -171,12 +174,17 @@ class Lifecycle:
         self._settled(run)
 
 
-async def prepare(runs: Iterable[Run]) -> None:
-    """Read what a batch's runs will need, all at once. What fails is asked for again later."""
-    runs = [run for run in runs if run.features or not run.attempts.counted]
+def prepare(system: System, runs: Iterable[Run]) -> list[Run]:
+    """Read what a batch's runs will need, all at once, and return those that need anything.
+
+    What fails is asked for again later.
+    """
+    runs = [run for run in runs if run.features or run.delivery.receives > 1]
     runs = [run for run in runs if not run.delivery.refusal]
-    reads = [feature.prepare() for run in runs for feature in run.features]
-    await attempt_all([*(run.attempts.recall() for run in runs), *reads])
+    if runs:
+        reads = [feature.prepare() for run in runs for feature in run.features]
+        system.drive(attempt_all([*(run.attempts.recall() for run in runs), *reads]))
+    return runs
 
 
 async def _admit(run: Run) -> Outcome | None:
@@ -189,18 +197,19 @@ async def _admit(run: Run) -> Outcome | None:
         await attempts.recall()
         if problem := delivery.problem or lacking:
             return attempts.decide(problem)
-        if early := attempts.early:
-            return Deferred("it is not due yet", early)
         if attempts.history is not None:
             for kind in run.system.features.kinds:
                 if kind.joins(run):
                     run.feature(kind)
+        if early := attempts.early:
+            return Deferred("it is not due yet", early)
         run.watch.start(delivery.spec.timeout if delivery.spec else None)
         for feature in run.features:
             # First those that may know better: a run that seems to have crashed may be running.
             asked = feature.admits_replays or not attempts.has_verdict
             if asked and (refusal := await feature.admit()):
                 return refusal
+            run.kept_since = run.kept_since or feature.kept_since
         if attempts.has_verdict:
             return attempts.take_verdict()
         await attempts.claim(run.watch.bounds.alone)
@@ -336,7 +345,9 @@ async def _settle(run: Run, terms: Terms, outcome: Outcome) -> None:
             outcome, acknowledged = await _put_back(run, outcome)
     run.outcome = without_payload(outcome) if run.delivery.source else outcome
     run.acknowledged = acknowledged
-    run.told = terms.careful and (acknowledged or not run.ends_process)
+    # A message that something may wake, or that is kept elsewhere, should not wait for its batch.
+    wakeable = not terms.prompt and isinstance(outcome, Deferred) and outcome.wakeable
+    run.told = (terms.careful or wakeable) and (acknowledged or not run.ends_process)
     steps: list[Callable[[], Step[None]]]
     steps = [partial(feature.observe, outcome) for feature in reversed(run.features)]
     if acknowledged and not isinstance(outcome, Dead):
@@ -390,8 +401,20 @@ async def _bury(run: Run, outcome: Dead) -> bool:
 
 
 async def _put_back(run: Run, outcome: Waiting) -> tuple[Outcome, bool]:
+    wait: Waiting | None = outcome
     try:
-        return outcome, await postpone.postpone(run, outcome)
+        for feature in reversed(run.features):
+            if wait is None or (wait := await feature.postpone(wait)) is None:
+                return outcome, True
+    except Exception as error:
+        run.fault("the wait could not be arranged", error)
+        if isinstance(outcome, Deferred):
+            wait = Deferred(outcome.reason, min(outcome.delay, 5 * run.delivery.receives, 300))
+            await run.logging_failure("the wait could not be written down", run.attempts.remember())
+    assert wait
+    run.wait = None if isinstance(wait, Snoozed) else wait
+    try:
+        return outcome, await postpone.postpone(run, wait)
     except Exception as error:  # A direct run has no message to fall back on.
         run.fault("the job could not be sent on", error)
         return Failed(error), False

@@ -28,6 +28,7 @@ class Settled(Protocol):
     outcome: Outcome | None
     started: float
     duration: float | None
+    kept_since: float | None
 
 
 class Measures(NamedTuple):
@@ -56,7 +57,8 @@ class Tally:
             if duration is not None:
                 durations.append(int(duration * 1e6) / 1e3)
                 known = delivery.receives == 1 and delivery.record.get("attributes")
-                if known and (sent := known.get("SentTimestamp")):
+                sent = known and known.get("SentTimestamp")
+                if sent := run.kept_since * 1e3 if run.kept_since else sent:
                     wait = int(run.started * 1e3) - int(sent)
                     waits.append(wait if wait > 0 else 0)
             if len(durations) == _MAX_VALUES or len(same) == _MAX_VALUES:

@@ -67,6 +67,8 @@ class Deferred(NamedTuple):
     delay: float = 0
     #: Whether it is still going on elsewhere.
     away: bool = False
+    #: Whether something will bring it back sooner.
+    wakeable: bool = False
     #: The result of a job that has finished, and comes again only to pass that on.
     result: Value | None = None
     kind: Literal["deferred"] = "deferred"
@@ -104,6 +106,11 @@ def delay_of(outcome: Outcome | None) -> float:
 def is_away(outcome: Outcome) -> bool:
     """Whether the job is under way although this run has ended."""
     return isinstance(outcome, Away) or (isinstance(outcome, Deferred) and outcome.away)
+
+
+def is_wakeable(outcome: Outcome | None) -> bool:
+    """Whether the message may come again before its delay is over."""
+    return outcome is not None and (is_away(outcome) or getattr(outcome, "wakeable", False))
 
 
 def without_payload(outcome: Outcome) -> Outcome:

@@ -17,6 +17,9 @@ Value = dict[str, Any]
 #: The most bytes of a user's JSON that go in one item, under DynamoDB's 400 KB.
 MAX_VALUE = 350_000
 
+#: How the `pk` begins of an item that may hold a waiting message, in `fields`.
+KEPT = "kept#"
+
 #: The monotonic time after which nobody waits for a backend call.
 answer_by: ContextVar[float | None] = ContextVar("answer_by", default=None)
 

@@ -14,33 +14,37 @@ from joblane.core.outcome import (
     Waiting,
     error_of,
     is_away,
+    is_wakeable,
 )
 from joblane.core.ports import MAX_VALUE, Address, Prepared, as_stored
 from joblane.core.produce import pack, send
 from joblane.core.run import Run
 from joblane.errors import InvalidDataError, InvalidOutputError, JoblaneError
 from joblane.model.fidelity import only_json
-from joblane.model.queue import MAX_STAY, MIN_RECEIVES
+from joblane.model.message import Envelope
+from joblane.model.queue import MAX_STAY, MIN_RECEIVES, RETENTION
+from joblane.units import DAY
 
-#: From this many receives on, a standard message that must wait is exchanged for a copy.
-_WORN = MIN_RECEIVES // 2
+#: From this many receives on, a message that must wait is exchanged for a copy.
+WORN = MIN_RECEIVES // 2
 
 
 def review(run: Run, outcome: Waiting) -> Outcome:
     """Return a wait that can be arranged, or else the failure that it comes to."""
-    source, lane = run.delivery.source, run.delivery.lane
+    source, ordered = run.delivery.source, run.delivery.is_ordered
     if isinstance(outcome, Snoozed):
         try:
             outcome = Snoozed(outcome.delay, _storable(outcome.state))
-            if lane is None and not run.delivery.kept:
+            if not ordered and not run.delivery.kept:
                 return outcome._replace(copy=_copy(run, outcome))
         except (InvalidDataError, InvalidOutputError) as error:
             return Dead(error)
         if source and outcome.state is not None and not run.system.optional_store:
             return run.attempts.decide(JoblaneError("On FIFO, Snooze's state needs JOBLANE_TABLE."))
-    if source and lane is not None:
-        worn = run.delivery.receives >= 0.9 * source.queue.max_receives
-        if _overstays(run, outcome) or (isinstance(outcome, Snoozed) and worn):
+    if source and ordered:
+        spent = run.delivery.receives >= 0.9 * source.queue.max_receives
+        spent = spent and isinstance(outcome, Snoozed) and not run.system.optional_store
+        if spent or _overstays(run, outcome):
             expiry = JoblaneError(
                 "A FIFO job waits in place, and waiting any longer could let SQS expire it or "
                 "move its group to the dead letters. Use a standard queue for this."
@@ -67,6 +71,26 @@ async def postpone(run: Run, outcome: Waiting) -> bool:
     return False
 
 
+def can_copy(run: Run, outcome: Waiting) -> bool:
+    """Whether a copy would know all that the next delivery must."""
+    bound = is_away(outcome) or (isinstance(outcome, Deferred) and run.attempts.is_bound)
+    return not (bound or run.delivery.problem)
+
+
+def copy_of(run: Run, outcome: Waiting) -> Envelope:
+    """Return a message that goes on where this one leaves off."""
+    delivery, attempts = run.delivery, run.attempts
+    changes = {"id": run.id, "step": run.step + isinstance(outcome, Snoozed) or None}
+    if not delivery.problem:
+        changes |= attempts.progress(_runs(run, outcome), _state(run, outcome))
+    return letters.passed_on(delivery.envelope).changed(**changes)
+
+
+def delay_of_copy(outcome: Waiting) -> float:
+    """Nothing can wake a message that has not been received, so such a copy comes at once."""
+    return 0 if is_wakeable(outcome) else outcome.delay
+
+
 def _storable(state: Any) -> Any:
     try:
         if len(as_stored(state := only_json(state))) > MAX_VALUE:
@@ -81,32 +105,30 @@ def _storable(state: Any) -> Any:
 def _overstays(run: Run, outcome: Waiting) -> bool:
     now = run.system.clock.now()
     stay: float = now + outcome.delay - (run.attempts.history or {}).get("since", now)
-    return stay > MAX_STAY and not is_away(outcome)
+    # A FIFO letter's retention starts afresh, so one that waits for others may use nearly all.
+    most = RETENTION - DAY if run.delivery.is_ordered and is_wakeable(outcome) else MAX_STAY
+    return stay > most and not is_away(outcome)
 
 
 async def _needs_copy(run: Run, outcome: Waiting) -> bool:
     """A copy starts with no receives and a new retention period, and leaves its history behind."""
     delivery, attempts = run.delivery, run.attempts
-    if not delivery.source or delivery.lane is not None or is_away(outcome):
+    if not delivery.source or delivery.is_ordered or is_away(outcome):
         return False
-    if (run.fields.get("due") or 0) > run.system.clock.now():
+    if delivery.lane is None and (run.fields.get("due") or 0) > run.system.clock.now():
         return True
-    if delivery.problem or not (delivery.receives >= _WORN or _overstays(run, outcome)):
+    if not (delivery.receives >= WORN or _overstays(run, outcome)):
         return False
     await attempts.recall()
-    return not (isinstance(outcome, Deferred) and attempts.is_bound)
+    return can_copy(run, outcome)
 
 
 def _copy(run: Run, outcome: Waiting) -> Prepared:
-    delivery, system = run.delivery, run.system
-    changes: dict[str, Any] = {
-        "id": run.id,
-        "step": run.step + isinstance(outcome, Snoozed) or None,
-    }
-    if not delivery.problem:
-        changes |= run.attempts.progress(_runs(run, outcome), _state(run, outcome))
+    delivery, system, copy = run.delivery, run.system, copy_of(run, outcome)
     to = delivery.source or Address(system.registry.queue(system.registry.find(run.name).queue))
-    return pack(system, to, letters.passed_on(delivery.envelope).changed(**changes), outcome.delay)
+    copy = copy._replace(group=delivery.lane) if delivery.lane else copy
+    dedup = delivery.record["messageId"] if delivery.source else None
+    return pack(system, to, copy, delay_of_copy(outcome), dedup)
 
 
 async def _write(run: Run, outcome: Waiting) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from joblane.core.calls import Merged
+from joblane.core.calls import Merged, attempt_all
 from joblane.core.feature import Feature
 from joblane.core.ports import Address, Outgoing, Prepared, Rejection
 from joblane.core.run import current
@@ -59,7 +59,7 @@ def prepare(system: System, queue: Queue, job: str, content: Fields, options: Gi
         fields["headers"] = {**headers, **content.get("headers", {})}
     if parent := current.get():
         fields["hops"] = (parent.fields.get("hops") or 0) + 1
-    fields = with_features(system, fields, options, system.features.senders)
+    fields = with_features(system, fields, options, system.features.senders(options))
     return pack(system, Address(queue), Envelope(fields, {}, options.get("group")), delay)
 
 
@@ -84,6 +84,8 @@ def pack(
     if delay > MAX_DELAY or (delay and to.queue.fifo):
         # The backend may bring it early, and it is then sent on.
         envelope = envelope.changed(due=system.clock.now() + delay)
+    if envelope.body is None and not system.features.format.newer.isdisjoint(envelope.fields):
+        envelope = envelope.changed(v=2)
     fields, attributes, group, body = envelope
     if not to.queue.fifo:
         dedup = None
@@ -117,6 +119,13 @@ async def send(system: System, job: Prepared, new: bool = True) -> None:
     for kind in system.features.marked(job.envelope.fields) if new else ():
         deliver = partial(kind.sending, system, job, deliver)
     await deliver()
+
+
+def send_now(system: System, to: Address, jobs: Sequence[Prepared]) -> list[Exception | None]:
+    """Send new messages for one queue, and return what went wrong for each."""
+    if any(system.features.marked(job.envelope.fields) for job in jobs):
+        return system.drive(attempt_all([send(system, job) for job in jobs]))
+    return _deliver(system, to, [job.outgoing for job in jobs])
 
 
 def delay_of(system: System, job: str, queue: Queue, options: Given) -> float:

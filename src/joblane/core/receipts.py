@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from joblane.core.calls import Merged, gather
 from joblane.core.ports import Address, Backend, Rejection
 from joblane.core.run import Run
-from joblane.errors import ConfigurationError
+from joblane.core.system import System
+from joblane.errors import BackendError, ConfigurationError
 from joblane.model.queue import MAX_ENTRIES
 from joblane.process.threads import each
 
@@ -16,6 +18,18 @@ from joblane.process.threads import each
 async def tell(run: Run) -> None:
     """Delete a settled run's message, or hide it until it is due."""
     await Merged(_tell, run.delivery.source, item=run)
+
+
+def whereabouts(run: Run) -> list[str]:
+    """Return what `wake` needs to reach a run's message, for as long as that stays hidden."""
+    assert run.delivery.source
+    return [run.delivery.source.queue.name, run.delivery.record["receiptHandle"]]
+
+
+async def wake(system: System, where: Sequence[str], seconds: int) -> bool:
+    """Have a hidden message come in so many seconds. Return False if it is no longer there."""
+    queue = system.registry.queues.get(where[0])
+    return bool(queue and await Merged(_wake, system, Address(queue), item=(where[1], seconds)))
 
 
 def hide(runs: Sequence[Run], seconds: int | None = None) -> list[Run]:
@@ -46,6 +60,14 @@ def delete(runs: Sequence[Run]) -> list[Run]:
         return backend.delete(source, [run.delivery.record["receiptHandle"] for run in chunk])
 
     return _in_batches(runs, call, "a settled message could not be deleted, and may come again")
+
+
+def _wake(system: System, source: Address, changes: list[tuple[str, int]]) -> list[Any]:
+    results: list[Any] = [True] * len(changes)
+    for start in range(0, len(changes), MAX_ENTRIES):
+        for index, why in system.backend.hide(source, changes[start : start + MAX_ENTRIES]).items():
+            results[start + index] = BackendError(why.reason) if why.retryable else False
+    return results
 
 
 def _tell(_: Address, runs: Sequence[Run]) -> list[None]:

@@ -14,7 +14,7 @@ from joblane.context import JobLogger
 from joblane.core.attempts import Attempts
 from joblane.core.calls import Courier, gather
 from joblane.core.delivery import Delivery
-from joblane.core.outcome import Dead, Outcome, delay_of
+from joblane.core.outcome import Dead, Outcome, Waiting, delay_of
 from joblane.core.system import System
 from joblane.model.message import Fields
 from joblane.process.deadline import Watch
@@ -38,6 +38,8 @@ class Run:
     #: When the job was called, by the system's clock, and for how long.
     started = 0.0
     duration: float | None = None
+    #: Since when a feature has kept it waiting, which its message may not show.
+    kept_since: float | None = None
     #: The job's error, if it is one that `shutdown_on` names.
     fatal: BaseException | None = None
     #: Whether it is to be settled before another job starts, whatever its features say.
@@ -45,6 +47,8 @@ class Run:
     #: Set once the run is settled.
     outcome: Outcome | None = None
     acknowledged = False
+    #: The wait that its message makes, which a feature may have put in place of the outcome's.
+    wait: Waiting | None = None
     #: Whether the queue has heard of that already.
     told = False
 
@@ -86,8 +90,9 @@ class Run:
     def delay(self) -> float:
         """The seconds for which a message that was not acknowledged is to stay hidden."""
         source = self.delivery.source
-        unsent = source and isinstance(self.outcome, Dead)
-        return source.queue.visibility if source and unsent else delay_of(self.outcome)
+        if source and isinstance(self.outcome, Dead):
+            return source.queue.visibility
+        return delay_of(self.wait or self.outcome)
 
     @property
     def ends_process(self) -> bool:
@@ -106,6 +111,10 @@ class Run:
         added = kind(self)
         self.features = sorted([*self.features, added], key=lambda each: order(type(each)))
         return added
+
+    def keep_only(self, feature: Feature) -> None:
+        """Have no other feature hear of the run."""
+        self.features = [feature]
 
     def announce(self, kind: str, data: Any = None) -> None:
         """Tell the run's features that something has happened."""

@@ -15,7 +15,8 @@ from joblane.errors import BackendError
 Change = Callable[[Value], Value | None]
 Lifetime = float | Callable[[Value], float]
 
-_TRIES = 25
+#: One of the writers wins each round, so only a crowd of hundreds can keep another out.
+_TRIES = 200
 
 
 class Table:
@@ -60,9 +61,22 @@ class Cell:
         self._table = table
         self._key = key
         self._seen: Item | None = None
-        self._known = False
+        #: When that was, or None if the item may be anything.
+        self._seen_at: float | None = None
         self._waiting: list[_Update] = []
         self._lock = threading.Lock()
+
+    def sight(self) -> Value:
+        """Return the item as it was last seen, reading it only if it has not been."""
+        with self._lock:
+            if self._seen_at is None:
+                self._read()
+            return self._seen.value if self._seen else {}
+
+    def recent(self, seconds: float) -> Value | None:
+        """Return the item if it was seen this lately. That makes no call."""
+        seen, at = self._seen, self._seen_at
+        return seen.value if seen and at and self._table.clock.now() - at < seconds else None
 
     def look(self) -> Shared[None]:
         """Read the item ahead of an update."""
@@ -81,7 +95,7 @@ class Cell:
             self._read()
 
     def _read(self) -> None:
-        self._seen, self._known = self._table.store().get(self._key), True
+        self._seen, self._seen_at = self._table.store().get(self._key), self._table.clock.now()
 
     def _update(self, updates: list[_Update]) -> list[Any]:
         self._waiting += updates
@@ -92,7 +106,7 @@ class Cell:
                 try:
                     results = self._write(taken)
                 except Exception as error:
-                    results, self._seen, self._known = [error] * len(taken), None, False
+                    results, self._seen, self._seen_at = [error] * len(taken), None, None
                 finally:
                     for update, result in zip(taken, results, strict=True):
                         update.result = result
@@ -100,7 +114,7 @@ class Cell:
 
     def _write(self, updates: list[_Update]) -> list[Value | Exception]:
         table = self._table
-        fresh = not self._known and all(update.expected for update in updates)
+        fresh = self._seen_at is None and all(update.expected for update in updates)
         if fresh:
             self._read()
         for tries in range(_TRIES):
@@ -109,11 +123,11 @@ class Cell:
                 value, lifetime = changed
                 expires = table.clock.now() + lifetime
                 written, self._seen = table.store().swap(self._key, self._seen, value, expires)
-                self._known = True
+                self._seen_at = table.clock.now()
                 if written:
                     return results
                 if tries > 1:
-                    table.clock.sleep(table.chance() * 0.005 * tries)
+                    table.clock.sleep(table.chance() * min(0.002 * tries, 0.1))
             elif fresh:
                 return results
             else:

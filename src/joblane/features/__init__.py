@@ -11,6 +11,7 @@ from joblane.features import (
     middleware,
     once,
     schedules,
+    standins,
     tracing,
     tracking,
     triggers,
@@ -20,6 +21,7 @@ from joblane.features import (
 FEATURES = Features(
     [
         triggers.Triggers,
+        standins.StandIn,
         once.Once,
         handoff.HandOff,
         schedules.Turn,

@@ -59,7 +59,7 @@ class Chain(Feature):
 
     @classmethod
     def outgoing(cls, system: System, fields: Fields, options: Mapping[str, Any]) -> Fields:
-        return _links(system, options, 0) if options else {}
+        return _links(system, options, 0)
 
     @classmethod
     def receive(
@@ -90,9 +90,8 @@ class Chain(Feature):
         if not following:
             return outcome
         # A FIFO group goes on in its successors. A fair queue's group is not theirs.
-        parent = letters.passed_on(self.run.delivery.envelope)._replace(
-            group=self.run.delivery.lane
-        )
+        parent = letters.passed_on(self.run.delivery.envelope)
+        parent = parent._replace(group=None) if self.run.delivery.lane is None else parent
         try:
             self._successor = follow(self.system, following, content, heritage(self.system, parent))
         except InvalidDataError as error:
@@ -140,7 +139,9 @@ def link(system: System, successor: Successor | str, depth: int = 0) -> Link:
         **_links(system, options, depth + 1),
     }
     asked = [
-        k for k in system.features.senders if k is not Chain and options.keys() & k.send_options
+        k
+        for k in system.features.senders(options)
+        if k is not Chain and options.keys() & k.send_options
     ]
     fields = produce.with_features(system, fields, options, asked)
     return {key: value for key, value in fields.items() if value}
@@ -162,7 +163,7 @@ def follow(system: System, link: Link, content: Fields, inherited: Envelope) -> 
     if headers := {k: v for each in sources for k, v in (each.get("headers") or {}).items()}:
         fields["headers"] = headers
     fields |= {"data": fields.get("data", {}), "hops": (fields.get("hops") or 0) + 1, "once": True}
-    fields = produce.with_features(system, fields, {}, system.features.senders)
+    fields = produce.with_features(system, fields, {}, system.features.senders({}))
     delay = link.get("delay") or max((link.get("due") or 0) - system.clock.now(), 0)
     envelope = Envelope(fields, inherited.attributes, link.get("group") or inherited.group)
     return produce.pack(system, Address(_queue_of(system, link)), envelope, delay)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from datetime import UTC, datetime
-from time import monotonic
 from typing import Any
 
 from joblane.context import Context
@@ -34,7 +33,7 @@ class RunContext(Context):
 
     @property
     def remaining(self) -> float:
-        return max(self._run.watch.deadline - monotonic(), 0)
+        return self._run.watch.remaining
 
     @property
     def logger(self) -> logging.LoggerAdapter[logging.Logger]:

@@ -80,7 +80,7 @@ class Once(Lease):
         elif isinstance(outcome, Snoozed) and outcome.copy:
             self._open = self.urgent = True  # The next step can begin only once it has been sent.
         else:
-            await self.change_if_ours(lambda _: {"step": 0 if isinstance(outcome, Dead) else step})
+            await self._leave_at(0 if isinstance(outcome, Dead) else step)
 
     async def commit(self, outcome: Outcome) -> None:
         if self._open:
@@ -88,10 +88,13 @@ class Once(Lease):
 
     async def observe(self, outcome: Outcome) -> None:
         if self._open and isinstance(outcome, Snoozed):
-            sent = {"step": self.run.step + 1, **self._twin} if self.run.acknowledged else {}
-            await self.change_if_ours(lambda _: {"step": self.run.step, **sent})
+            await self._leave_at(self.run.step + self.run.acknowledged)
         elif self._open and isinstance(outcome, Deferred) and not self._done:
             await self._record(outcome.result)
+
+    async def _leave_at(self, step: int) -> None:
+        """Give the lease up. Deliveries of an earlier step are duplicates from now on."""
+        await self.change_if_ours(lambda _: {"step": step, **self._twin})
 
     def _claim(self, value: Value) -> Value | None:
         run, self._refusal = self.run, None
@@ -105,7 +108,8 @@ class Once(Lease):
         elif owed:
             self._refusal = replay(value["owed"]["result"])
         self.held = not self._refusal
-        return {"owner": self.owner, "until": self.until(), "step": run.step} if self.held else None
+        lease = {"owner": self.owner, "until": self.until(), "step": run.step, **self._twin}
+        return lease if self.held else None
 
     async def _record(self, result: Value | None) -> None:
         """Write that the job is done, with what a redelivery would need to pass that on."""

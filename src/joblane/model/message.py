@@ -83,6 +83,7 @@ _CORE: Schemas = {
     "allowed": COUNT,
     "step": COUNT,
     "state": schema.any_schema(),
+    "home": NAME,
     "trace": schema.dict_schema(values_schema=schema.str_schema()),
 }
 
@@ -95,7 +96,7 @@ class Format:
 
     def __init__(self, added: Schemas, newer: Collection[str]) -> None:
         self.known = frozenset({"job", *_CORE, *added})
-        self._newer = newer
+        self.newer = frozenset(newer)
         self._validator = SchemaValidator(object_of({"job": _JOB}, {**_CORE, **added}))
 
     def decode(self, body: str) -> Fields:
@@ -111,7 +112,7 @@ class Format:
             problem = f"{path!r}: {first['msg']}" if path else first["msg"]
         else:
             version = fields.get("v") or VERSION
-            if version > VERSION and not (version == 2 and any(map(fields.get, self._newer))):
+            if version > VERSION and not (version == 2 and any(map(fields.get, self.newer))):
                 raise NewerMessageError(f"Message format {version} needs a later Joblane.")
             return fields
         raise InvalidMessageError(f'The body is not {{"job": NAME, "data": {{...}}}}. {problem}.')

@@ -95,6 +95,10 @@ class Watch:
         self.deadline = ceiling if timeout is None else min(now + timeout, ceiling)
         return now
 
+    @property
+    def remaining(self) -> float:
+        return max(self.deadline - monotonic(), 0)
+
     def extend(self, until: float) -> None:
         self.deadline = max(self.deadline, min(until, self.bounds.ceiling))
 

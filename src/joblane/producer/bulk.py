@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable
 from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
-from joblane.core.calls import attempt_all
 from joblane.core.ports import Address, Prepared
-from joblane.core.produce import RefusedError, send
+from joblane.core.produce import RefusedError, send_now
 from joblane.core.system import System
 from joblane.errors import ConfigurationError, InvalidDataError, JoblaneError
 from joblane.model.queue import MAX_BYTES, MAX_ENTRIES
@@ -155,7 +154,7 @@ class _Sender:
     def _send(self, to: Address, batch: list[_Entry]) -> None:
         errors: list[Exception | None] = [self.outage] * len(batch)
         if not errors[0]:
-            errors = self._system.drive(attempt_all(send(self._system, job) for _, job in batch))
+            errors = send_now(self._system, to, [job for _, job in batch])
             for error in errors:
                 if error and not isinstance(error, RefusedError):
                     self.outage = error

@@ -127,8 +127,7 @@ class Batch:
     def _read_ahead(self) -> None:
         """Let the next window of runs into the lanes. Those that were in a crash go last."""
         window = self._unread.popleft() if self._unread else ()
-        if needy := [run for run in window if run.features or run.delivery.receives > 1]:
-            self._system.drive(prepare(needy))
+        if needy := prepare(self._system, window):
             suspects = {run for run in needy if self._lanes.is_suspect(run)}
             lanes = {run.delivery.lane for run in suspects} - {None}
             suspects.update(run for run in window if run.delivery.lane in lanes)
@@ -193,7 +192,8 @@ class Batch:
         lanes, late_from = self._lanes, self._late_from if self._begun else inf
         last = usual.bounds.alone and lanes.are_empty and not (self._unread or self._suspects)
         self._begun = True
-        return Terms(usual.bounds, late_from, bool(self._risky), lanes.has_follower(run), last)
+        careful, urgent = bool(self._risky), lanes.has_follower(run)
+        return Terms(usual.bounds, late_from, careful=careful, urgent=urgent, last=last)
 
     def _settled(self, run: Run) -> None:
         if self._risky:

@@ -21,7 +21,7 @@ from joblane.core.decode import Decoder
 from joblane.core.delivery import Delivery
 from joblane.core.feature import Feature
 from joblane.core.outcome import Finished, Outcome, Snoozed, error_of
-from joblane.core.ports import Address, Record
+from joblane.core.ports import KEPT, Address, Record
 from joblane.core.produce import pack, send
 from joblane.core.run import Run, current
 from joblane.core.system import System
@@ -276,6 +276,12 @@ class Sandbox:
                 Decoder(self._system, Address(queue)), backend.peek(Address(queue, dead))
             )
         ]
+        kept = [] if dead else backend.store.starting(KEPT)
+        for fields in filter(None, (item.get("fields") for item in kept)):
+            name = getattr(self._registry.names.get(fields["job"]), "name", fields["job"])
+            found.append(
+                Queued(name, fields["id"], fields.get("data"), fields.get("headers") or {})
+            )
         if job is None:
             return found
         # A name that no job has is a mistake, unless a message has it.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf
 from time import monotonic
@@ -26,9 +27,11 @@ TICK = 0.02
 #: A job is quick if it takes less than this.
 QUICK = 0.1
 STOPPING = Deferred("the worker is stopping")
+#: How many settled runs, with their bodies, may wait to be counted.
+_UNTALLIED = 10
 _LAPSED = Deferred("its visibility lapsed while it waited")
 _TERMS = {
-    (alone, urgent): Terms(Bounds(alone=alone), urgent=urgent)
+    (alone, urgent): Terms(Bounds(alone=alone), prompt=True, urgent=urgent)
     for alone, urgent in itertools.product((False, True), repeat=2)
 }
 
@@ -95,6 +98,7 @@ class Pool:
         self._rousing = False
         self._idle = 0
         self._tally = Tally()
+        self._untallied: deque[Run] = deque()
 
     def start(self) -> None:
         for _ in range(self.size):
@@ -161,6 +165,7 @@ class Pool:
 
     def flush(self) -> None:
         with self._lock:
+            self._add_up()
             tally, self._tally = self._tally, Tally()
         self.system.telemetry.flush(tally)
 
@@ -183,7 +188,7 @@ class Pool:
                 run, terms = (None, None) if replaced else self._take(lifecycle)
             if run and terms:
                 self._live(lifecycle, run, terms)
-                slow = (run.duration or 0) > QUICK
+                slow = run.duration is None or run.duration > QUICK
             elif not lifecycle.rest():
                 break
         with self._lock:
@@ -266,11 +271,16 @@ class Pool:
     def _settled(self, run: Run) -> None:
         # Before its lane goes on, so that a FIFO group's messages are deleted in order.
         self._origins[run].ended(run)
-        with self._lock:
-            self._tally.add([run])
-            held = self._lanes.end(run)
-            del self._origins[run]
-            if self.closed:
-                self._changed.notify_all()
-        if held:
-            self._give_back(held)
+        self._untallied.append(run)
+        del self._origins[run]
+        if run.delivery.lane is not None or self.closed or len(self._untallied) > _UNTALLIED:
+            with self._lock:
+                self._add_up()
+                held = self._lanes.end(run)
+                if self.closed:
+                    self._changed.notify_all()
+            if held:
+                self._give_back(held)
+
+    def _add_up(self) -> None:
+        self._tally.add([self._untallied.popleft() for _ in range(len(self._untallied))])

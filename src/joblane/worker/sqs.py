@@ -168,7 +168,7 @@ class SqsSource:
                 self._quick &= bool(records)
                 self._backlog = len(records) == wanted
                 self._rouse()
-        self._system.drive(prepare(runs))
+        prepare(self._system, runs)
         origin = Origin(self._ended, held.lapsed, self._cap)
         try:
             self._pool.submit(runs, origin)

@@ -15,7 +15,7 @@ from joblane.backends.sqlite.database import Database
 from joblane.backends.sqlite.store import SqliteStore
 from joblane.core.clock import Clock
 from joblane.core.letters import REFUSED_BY_SQS
-from joblane.core.ports import Address, Depth, Outgoing, Record, Rejection, Store
+from joblane.core.ports import Address, Depth, Outgoing, Record, Rejection
 from joblane.errors import BackendError
 from joblane.model.message import new_id, size_of
 from joblane.model.queue import (
@@ -50,7 +50,7 @@ class SqliteBackend:
     def __init__(self, path: str, clock: Clock | None = None) -> None:
         self._clock = clock or Clock()
         self._database = Database(path)
-        self.store: Store = SqliteStore(self._database, self._clock)
+        self.store = SqliteStore(self._database, self._clock)
 
     @property
     def stage(self) -> str | None:

@@ -61,6 +61,14 @@ class SqliteStore:
             )
             return [(sk, json.loads(value)) for sk, value in rows]
 
+    def starting(self, prefix: str) -> list[Value]:
+        """Return every item whose `pk` begins so. DynamoDB has no such operation."""
+        with self._database.transaction() as db:
+            query = (
+                "SELECT value FROM items WHERE pk >= ?1 AND pk < ?1 || char(0x10FFFF) ORDER BY sk"
+            )
+            return [json.loads(value) for (value,) in db.execute(query, (prefix,))]
+
     def _read(self, db: sqlite3.Connection, key: Key) -> Item | None:
         row = db.execute(
             "SELECT value, version FROM items WHERE pk = ? AND sk = ? AND expires > ?",
