@@ -1,10 +1,12 @@
 import contextlib
+import itertools
 
 import pytest
 
 from joblane import BackendError
 from joblane.core import attempts, lanes, leases, lifecycle, produce, receipts
 from joblane.features import FEATURES, once
+from joblane.features.limits.line import Line
 from joblane.producer.options import JobOptions, Options
 from joblane.worker.pool import Cap
 
@@ -36,6 +38,9 @@ def test_every_option_of_a_call_is_typed_and_drawn():
     assert known == Options.__annotations__.keys() == SEND_OPTIONS.keys()
 
 
+BACKWARDS = itertools.count(10**8, -1)
+
+
 async def ignoring_failure(*arguments, **more):
     with contextlib.suppress(BackendError):
         await produce.send(*arguments, **more)
@@ -64,6 +69,8 @@ async def recording_late(self, outcome, release=once.Once.release):
         (attempts.Attempts, "recall", counting_deliveries, "short of its policy"),
         (receipts, "_visibility", lambda run: 600, "late"),
         (once.Once, "release", recording_late, "once"),
+        (Line, "next_number", lambda self: f"{next(BACKWARDS):09}", "order"),
+        (Line, "aim", lambda self, allowance, delay: delay + 500, "idle allowance"),
         (Cap, "allows", lambda self, now: True, "worker's cap"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -40,6 +40,12 @@ class Faulty:
             return self._call(self._real.delete, *arguments)
         return self._call(self._partly, self._real.delete, *arguments)
 
+    def scan(self, *arguments):
+        rows = self._call(self._real.scan, *arguments)
+        # A fault may now touch the jobs that this process is calling from a line.
+        self._process.in_hand += [entry["id"] for _, entry in rows if "id" in entry]
+        return rows
+
     def __getattr__(self, name):
         return lambda *arguments: self._call(getattr(self._real, name), *arguments)
 

@@ -19,6 +19,8 @@ from joblane import (
 
 ATTEMPTS, BACKOFF = 3, 5
 SNOOZES, SNOOZE = 2, 30
+#: Enough for a FIFO job to go on in a stand-in.
+MANY_SNOOZES = 55
 AWAY_FOR = 120
 QUEUES = [Queue("default", timeout=30), Queue("orders", fifo=True, timeout=30)]
 #: What a job does: how often that is drawn, and how often the job then runs.
@@ -26,6 +28,7 @@ PLANS = {
     "ok": (50, 1),
     "flaky": (12, ATTEMPTS),
     "snooze": (10, 1 + SNOOZES),
+    "restless": (1, 1 + MANY_SNOOZES),
     "hopeless": (5, ATTEMPTS),
     "permanent": (5, 1),
     "declined": (5, 1),
@@ -34,7 +37,13 @@ PLANS = {
     "poison": (0.5, ATTEMPTS),
     "invalid": (3, 0),
 }
-LIMITS = [Limit(concurrent=2), Limit(concurrent=1, by="shop"), Limit(rate=20, per=30)]
+LIMITS = [
+    Limit(concurrent=2),
+    Limit(concurrent=1, by="shop"),
+    Limit(rate=2, per=30),
+    Limit(rate=lambda shop: shop + 1, per=60, by="shop"),
+    Limit(concurrent=1, rate=5, per=40),
+]
 #: For each option of `@router.job`, how often a job has it, and what it then is.
 OPTIONS = {
     "queue": (0.4, lambda name, draw: "orders"),
@@ -47,7 +56,7 @@ OPTIONS = {
     "overlap": (0.3, lambda name, draw: "allow"),
     "once": (0.35, lambda name, draw: True),
     "track": (0.35, lambda name, draw: True),
-    "limit": (0.25, lambda name, draw: draw(LIMITS)),
+    "limit": (0.3, lambda name, draw: draw(LIMITS)),
 }
 
 
@@ -95,7 +104,7 @@ def build(world, declarations, release, hooked):
 
     @router.job(queue="default", retry=Retry(attempts=ATTEMPTS, backoff=BACKOFF))
     def callback(ctx: Context, done: int, dead: int):
-        with world.running(ctx, Declared("callback", {}, False, False, False), "ok", 0):
+        with world.running(ctx, Declared("callback", {}, False, False, False), "ok"):
             world.ledger.totals[ctx.id] = done, dead
 
     if hooked:
@@ -107,7 +116,7 @@ def build(world, declarations, release, hooked):
 
 def _function(world, job):
     def work(ctx: Context, plan: str, shop: int = 0) -> dict[str, str]:
-        with world.running(ctx, job, plan, shop):
+        with world.running(ctx, job, plan):
             ctx.emit(ctx.attempt)
             if plan == "hopeless" or (plan == "flaky" and ctx.attempt < ATTEMPTS):
                 raise OSError
@@ -115,7 +124,7 @@ def _function(world, job):
                 raise Permanent
             if plan == "declined":
                 raise BusinessError("NO")
-            if plan == "snooze" and (ctx.state or 0) < SNOOZES:
+            if (ctx.state or 0) < {"snooze": SNOOZES, "restless": MANY_SNOOZES}.get(plan, 0):
                 raise Snooze(SNOOZE, state=(ctx.state or 0) + 1)
             if plan in ("answered", "unanswered"):
                 world.handed_off(ctx.id, ctx.hand_off(AWAY_FOR), plan)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from simulation import jobs
+from simulation.lines import Lines
 from simulation.processes import CAPPED, Worker
 
 #: How long a job that could run may wait: a turn of the world, and the retries of calls.
@@ -22,13 +23,14 @@ class Asked:
     successor: str | None = None
     predecessor: str | None = None
     channel: str | None = None
+    shop: int = 0
     is_once: bool = False
     #: Whether it is sure to be enqueued. A successor is once its predecessor has finished.
     is_sent: bool = True
 
 
 class Ledger:
-    def __init__(self, clock):
+    def __init__(self, clock, rough):
         self._clock = clock
         self.asked, self.groups, self.totals = {}, {}, {}
         self.runs, self.completions, self.heard = Counter(), Counter(), Counter()
@@ -40,7 +42,9 @@ class Ledger:
         self.delayed = set()
         self.done, self.dead, self.ended_at = set(), {}, {}
         self.broken, self.active = [], []
-        self._starts = defaultdict(list)
+        #: The jobs that were throttled, or that came to a release which may not know them.
+        self.mishandled = set()
+        self.lines = Lines(self, clock, rough)
 
     def expect(self, held, guarantee, id):
         # Not an assert, which the pipeline would take for the job's own failure.
@@ -52,10 +56,24 @@ class Ledger:
         self.dead[id] = attributes["joblane.error"]["stringValue"]
         self.ended_at[id] = self._clock.now()
 
+    def expect_tick(self, id, job):
+        self.asked.setdefault(
+            id, Asked(job, job.options["schedule"].data["plan"], is_once=True, is_sent=False)
+        )
+        self.delayed.add(id)  # By the ticks before it.
+
     def reported(self, event):
         waited = ("it is over its limit", "a duplicate is running", "the last run has not ended")
         if event.reason in waited:
             self.delayed.add(event.id)
+        if event.kind == "skipped" or event.reason in waited[1:]:
+            self.lines.skipped(event.id)
+        if event.reason == waited[0]:
+            self.lines.joined(event.id)
+        elif event.kind != "deferred" or event.reason in waited:
+            self.lines.left(event.id)
+        if event.kind == "dead" and self.asked[event.id].plan == "invalid":
+            self.lines.spent(event.job, self.asked[event.id])
 
     def due_again(self, id, earliest, latest):
         now = self._clock.now()
@@ -68,43 +86,41 @@ class Ledger:
         if successor := self.asked[id].successor:
             self.asked[successor].latest = self._clock.now()
 
-    def started(self, ctx, process, shop):
+    def started(self, ctx, process):
         id, asked = ctx.id, self.asked[ctx.id]
         self.runs[id] += 1
         self._check_time(id, asked)
-        self._check_company(ctx, asked, process, shop)
+        self._check_company(ctx, asked, process)
         self.expect(asked.behind is None or asked.behind in self.ended_at, "FIFO order", id)
         for member in self.groups.get(id, ()):
             self.expect(member in self.ended_at, "called back early", id)
         if asked.is_once:
             self.expect(self.completions[id] <= self.unrecorded[id], "once", id)
-        self.active.append((ctx, process, shop))
+        self.active.append((ctx, process))
 
     def _check_time(self, id, asked):
         now, latest, ahead = self._clock.now(), asked.latest, asked.behind
         self.expect(now >= asked.earliest or (self.excuses[id] and self.runs[id] > 1), "early", id)
-        if any(self.excuses[each] or each in self.delayed for each in (ahead, asked.predecessor)):
+        if id in self.mishandled or any(map(self._is_troubled, (ahead, asked.predecessor))):
             self.delayed.add(id)
         if latest is not None and not (self.excuses[id] or id in self.delayed):
             self.expect(now <= max(latest, self.ended_at.get(ahead, 0)) + SOON, "late", id)
 
-    def _check_company(self, ctx, asked, process, shop):
-        id, options, now = ctx.id, asked.job.options, self._clock.now()
+    def _is_troubled(self, id):
+        return self.excuses[id] or id in self.delayed or id in self.mishandled
+
+    def _check_company(self, ctx, asked, process):
+        id, options = ctx.id, asked.job.options
         # Each name has its own allowance and its own turns, while a rename is being deployed.
         alike = [each for each in self.active if each[0].name == ctx.name]
         if asked.is_once:
-            self.expect(all(other.id != id for other, _, _ in self.active), "lease", id)
+            self.expect(all(other.id != id for other, _ in self.active), "lease", id)
         if ctx.scheduled_at and "overlap" not in options:
-            self.expect(not any(other.scheduled_at for other, _, _ in alike), "overlap", id)
+            self.expect(not any(other.scheduled_at for other, _ in alike), "overlap", id)
         if isinstance(process, Worker) and ctx.name == CAPPED:
-            self.expect(all(where is not process for _, where, _ in alike), "worker's cap", id)
-        if (limit := options.get("limit")) and limit.concurrent:
-            holders = [each for each in alike if limit.by is None or each[2] == shop]
-            self.expect(len(holders) < limit.concurrent, "limit", id)
-        elif limit:
-            (starts := self._starts[ctx.name]).append(now)
-            earlier = starts[-limit.rate - 1] if len(starts) > limit.rate else 0
-            self.expect(now - earlier > limit.per - 2, "rate", id)
+            self.expect(all(where is not process for _, where in alike), "worker's cap", id)
+        if "limit" in options:
+            self.lines.started(ctx, asked, [other for other, _ in alike])
 
     def check_ends(self, router, hooked):
         for id, asked in self.asked.items():

@@ -23,12 +23,16 @@ THREADS, CAPPED = 3, "job0"
 
 
 class _Watching(Telemetry):
-    def __init__(self, ledger):
+    def __init__(self, world):
         super().__init__(logging.Logger("quiet", 100), line_per_job=True)
-        self._ledger = ledger
+        self._world = world
 
     def report(self, delivery, event, outcome):
-        self._ledger.reported(event)
+        if "scheduled_at" in delivery.envelope.fields and delivery.spec:
+            name = event.job.removeprefix("old-")
+            [job] = [job for job in self._world.jobs if job.name == name]
+            self._world.ledger.expect_tick(event.id, job)
+        self._world.ledger.reported(event)
 
 
 class Process:
@@ -42,7 +46,7 @@ class Process:
             "connect": lambda: backend,
             "clock": world.clock,
             "chance": world.random.random,
-            "telemetry": _Watching(world.ledger),
+            "telemetry": _Watching(world),
             "sandboxed": True,
         }
         self.system = dataclasses.replace(router.system, **self.collaborators)
@@ -110,7 +114,7 @@ class Worker(Process):
         ended = []
         self._pool = pool = Pool(self.system, THREADS, self._fail, {CAPPED: [Cap(1)]})
         runs = [*map(Decoder(self.system, source), records)]
-        self.system.drive(prepare(runs))
+        prepare(self.system, runs)
         pool.submit(runs, Origin(ended.append, lambda run: False))
         pool.serve(pool.lifecycle())
         self.just_done.clear()

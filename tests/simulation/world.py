@@ -52,7 +52,7 @@ class World:
         self.clock = FakeClock(1_800_000_000)
         self.began = self.clock.now()
         self.backend = SqliteBackend(":memory:", self.clock)
-        self.ledger, self.counts = Ledger(self.clock), Counter()
+        self.ledger, self.counts = Ledger(self.clock, self.roughness > 0), Counter()
         self.hooked, drawn = self.random.random() < 0.5, jobs.draw(self.random, 16)
         old, _ = jobs.build(self, drawn, "old", self.hooked)
         self.router, self.jobs = jobs.build(self, drawn, "new", self.hooked)
@@ -111,9 +111,12 @@ class World:
         """Return a call with options drawn at random, or None if it is refused."""
         draw, now = self.random, self.clock.now()
         [plan] = draw.choices(list(jobs.PLANS), [weight for weight, _ in jobs.PLANS.values()])
-        plan = "ok" if plan == "poison" and not self.roughness else plan
+        # On a standard queue, each fault would fork a restless job's life again.
+        unfit = {"poison": not self.roughness, "restless": not job.fifo}
+        plan = "ok" if unfit.get(plan) else plan
         wanted = {name for name, chance in SEND_OPTIONS.items() if draw.random() < chance}
         asked, options = Asked(job, plan, is_once="once" in job.options), {"key": id}
+        asked.shop = draw.randrange(3)
         wait = draw.choice([1, 60, 2000, 200_000]) if wanted & {"delay", "at"} else 0
         if wait:
             at = datetime.fromtimestamp(now + wait, UTC)
@@ -125,13 +128,11 @@ class World:
         if "channel" in wanted:
             options["channel"] = asked.channel = f"channel-{draw.randrange(3)}"
         if "then" in wanted and plan != "declined":
-            options["then"] = self.successor(id, asked, "ok")
+            options["then"] = self.successor(id, asked, "ok", 0)
         if "on_error" in wanted and plan == "declined":
-            options["on_error"] = {"NO": self.successor(id, asked, plan)}
+            options["on_error"] = {"NO": self.successor(id, asked, plan, asked.shop)}
         try:
-            call = self.router.prepare(
-                job.name, {"plan": plan, "shop": draw.randrange(3)}, **options
-            )
+            call = self.router.prepare(job.name, {"plan": plan, "shop": asked.shop}, **options)
         except InvalidDataError:
             self.counts["refused at enqueue"] += 1
             return None
@@ -146,17 +147,19 @@ class World:
             changes["job"] = job.options["aliases"][0]
         return pack(self.router.system, call.to, call.envelope.changed(**changes), wait)
 
-    def successor(self, id, asked, plan):
+    def successor(self, id, asked, plan, shop):
         job, asked.successor = self.random.choice(self.jobs), f"after-{id}"
         self.ledger.asked[asked.successor] = Asked(
-            job, plan, predecessor=id, channel=asked.channel, is_once=True, is_sent=False
+            job, plan, predecessor=id, shop=shop, channel=asked.channel, is_once=True, is_sent=False
         )
         return SimpleNamespace(name=job.name, delivery={"key": asked.successor, "group": id})
 
     def publish(self, job):
         """Send an event as EventBridge would."""
         id, now = f"event-{next(self.ids)}", self.clock.now()
-        self.ledger.asked[id] = Asked(job, "ok", now, now, is_once="once" in job.options)
+        # While a rename is being deployed, each release gives an event its own name for the job.
+        is_once = "once" in job.options and "aliases" not in job.options
+        self.ledger.asked[id] = Asked(job, "ok", now, now, is_once=is_once)
         event = {"id": id, "source": job.name, "detail-type": "x", "detail": {"plan": "ok"}}
         route = (id, id) if job.fifo else ()
         self.backend.send(self.sources[job.fifo], [Outgoing(json.dumps(event), 0, 0, *route)])
@@ -177,7 +180,7 @@ class World:
         )
 
     def until_accepted(self, ids, send):
-        self.producer.in_hand = ids
+        self.producer.in_hand = [*ids]
         while True:
             with contextlib.suppress(EnqueueError, BackendError):
                 return send()
@@ -199,6 +202,7 @@ class World:
         while self.poll() or self.answers:
             came = True
             self.answer()
+        self.ledger.lines.check_use()
         return came
 
     def poll(self):
@@ -209,7 +213,7 @@ class World:
                 came = True
                 if self.random.random() < 0.05 * self.roughness:
                     self.counts["throttled batch"] += 1
-                    self.ledger.delayed.update(map(id_of, records))
+                    self.ledger.mishandled.update(map(id_of, records))
                     continue
                 self.deliver(source, records)
                 if not source.queue.fifo and self.random.random() < 0.05 * self.roughness:
@@ -227,7 +231,7 @@ class World:
         rolled = (self.clock.now() - self.began) / DEPLOY_SECONDS
         release = "new" if self.random.random() < rolled + 0.3 else "old"
         if release == "old":  # It may not know them.
-            self.ledger.delayed.update(map(id_of, records))
+            self.ledger.mishandled.update(map(id_of, records))
         kind = self.random.choice([Instance, Instance, Worker])
         self.counts[f"batches by {kind.__name__.lower()}s"] += 1
         idle = self.idle[kind, release]
@@ -242,13 +246,12 @@ class World:
         return bool(due)
 
     @contextlib.contextmanager
-    def running(self, ctx, job, plan, shop):
+    def running(self, ctx, job, plan):
         ledger, process, id = self.ledger, self.working[-1], ctx.id
         if ctx.scheduled_at:
-            ledger.asked.setdefault(id, Asked(job, plan, is_once=True, is_sent=False))
-            ledger.delayed.add(id)  # By the ticks before it.
+            ledger.expect_tick(id, job)
         process.just_done.pop(process.thread, None)
-        ledger.started(ctx, process, shop)
+        ledger.started(ctx, process)
         try:
             process.may_die(1 / self.roughness if plan == "poison" else DIES)
             if not job.is_async:
