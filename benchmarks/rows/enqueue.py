@@ -6,7 +6,7 @@ from benchmarks.slow_sqs import slow_sqs
 
 # Celery makes one call for each job, so its rate shows long before 10,000.
 JOBS = {"Joblane": 10_000, "boto3 batch loop": 10_000, "Celery": 200}
-TARGETS = {"boto3 batch loop": at_least(8), "Celery": at_least(80)}
+TARGETS = {"boto3 batch loop": at_least(10), "Celery": at_least(80)}
 
 
 def measure(contender):
