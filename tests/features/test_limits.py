@@ -3,10 +3,11 @@ import logging
 import threading
 import time
 from datetime import timedelta
+from decimal import Decimal
 
 import pytest
 
-from joblane import Context, DeclarationError, Limit, Retry, Router, Snooze
+from joblane import Context, DeclarationError, Limit, Retry, Router, Schedule, Snooze
 from joblane.backends.sqlite import SqliteBackend
 from joblane.core.ports import Address
 from joblane.testing import FakeClock
@@ -14,7 +15,7 @@ from joblane.worker import MemorySource, SqsSource, Worker
 
 from support.emulators import eventually
 from support.events import json_lines, poll, record
-from support.jobs import meanwhile
+from support.jobs import meanwhile, outcomes
 
 
 @pytest.fixture(autouse=True)
@@ -167,6 +168,28 @@ def test_each_tenant_has_its_own_line_and_its_own_plan(box, limited, starts):
     }
 
 
+@pytest.mark.parametrize("queue", ["default", "orders"])
+def test_a_better_plan_reaches_the_front_of_the_line_too(box, limited, starts, queue):
+    plans = {"": 1}
+    call = limited(Limit(rate=plans.get, per=3600, by="shop"), queue=queue)
+    for n in range(7):
+        plans[""] = 1 if n < 6 else Decimal(1000)
+        call.options(group=str(n)).enqueue(n)
+        box.advance(10)
+    assert starts == {0: 0} | dict.fromkeys(range(1, 7), 60)
+
+
+def test_a_line_outlasts_an_outage_of_its_plans(box, limited, starts):
+    plans = {"": 1}
+    limited(Limit(rate=plans.__getitem__, per=60, by="shop")).enqueue_many(numbered(30))
+    box.drain()
+    plans.clear()
+    box.advance(1000)
+    plans[""] = 1
+    box.advance(3600)
+    assert sorted(starts) == [*range(30)]
+
+
 def test_a_better_plan_reaches_those_in_line(box, limited, starts):
     plans = {"": 1}
     limited(Limit(rate=plans.get, per=60, by="shop")).enqueue_many(numbered(40))
@@ -186,6 +209,29 @@ def test_a_function_needs_a_value_to_go_by(router):
         router.job("Job", limit=Limit(rate=lambda shop: 1))(lambda: None)
 
 
+def test_a_function_cannot_be_async(router):
+    async def plan(shop):
+        return 1
+
+    with pytest.raises(DeclarationError, match="cannot be async"):
+        router.job("Job", limit=Limit(rate=plan, by="shop"))(lambda shop: None)
+
+
+def test_a_schedule_skips_ticks_while_one_waits_in_line(router, box):
+    router.job("Tick", schedule=Schedule(every=60), limit=Limit(rate=1, per=300))(lambda: None)
+    box.advance(3600)
+    assert len(box.enqueued()) <= 1
+    assert outcomes(box.results).count("finished") == 12
+
+
+@pytest.mark.parametrize("groups", [1, 20])
+def test_a_fifo_backlog_is_buried_before_sqs_would_drop_it(router, box, limited, starts, groups):
+    call = limited(Limit(rate=1, per=timedelta(days=1)), queue="orders")
+    router.enqueue_many(call.options(group=str(n % groups)).prepare(n) for n in range(20))
+    box.advance(timedelta(days=13.5))
+    assert sorted([*starts, *(each.data["n"] for each in box.dead())]) == [*range(20)]
+
+
 def test_a_waiter_that_vanishes_does_not_stop_the_line(router, box, limited, starts):
     limited(Limit(rate=1, per=60)).enqueue_many(numbered(6))
     box.drain()
@@ -195,13 +241,18 @@ def test_a_waiter_that_vanishes_does_not_stop_the_line(router, box, limited, sta
     assert starts == {0: 0, 2: 120, 3: 180, 4: 240, 5: 300}
 
 
-def test_cancelled_waiters_use_none_of_the_rate(box, limited, starts):
-    handles = limited(Limit(rate=1, per=60), track=True).enqueue_many(numbered(32))
+@pytest.mark.parametrize("queue", ["default", "orders"])
+@pytest.mark.parametrize("cancelled", [{1}, {2}, {1, 2}, {*range(1, 8)}])
+def test_cancelled_waiters_use_none_of_the_rate_and_keep_the_order(
+    box, limited, starts, queue, cancelled
+):
+    call = limited(Limit(rate=1, per=3600), track=True, queue=queue)
+    handles = [call.options(group=str(n)).enqueue(n) for n in range(10)]
     box.drain()
-    for handle in handles[1:28]:
-        handle.cancel()
-    box.advance(120)
-    assert list(starts.values()) == [0, 60, 120]
+    for n in cancelled:
+        handles[n].cancel()
+    box.advance(36_000)
+    assert starts == {n: turn * 3600 for turn, n in enumerate(sorted({*range(10)} - cancelled))}
 
 
 def test_a_holder_that_dies_delays_the_line_only_for_its_lease(box, limited, starts):

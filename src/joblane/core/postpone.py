@@ -103,11 +103,18 @@ def _storable(state: Any) -> Any:
 
 
 def _overstays(run: Run, outcome: Waiting) -> bool:
+    if is_away(outcome):
+        return False
     now = run.system.clock.now()
-    stay: float = now + outcome.delay - (run.attempts.history or {}).get("since", now)
+    since: float = (run.attempts.history or {}).get("since", now)
+    sent = int(run.delivery.record.get("attributes", {}).get("SentTimestamp", 0)) / 1000
+    # Retention runs while a message is behind others. Only a sample event can be older than that.
+    age = now - (min(sent, since) if now - sent < RETENTION else since)
+    if not run.delivery.is_ordered:
+        return age + outcome.delay > MAX_STAY
     # A FIFO letter's retention starts afresh, so one that waits for others may use nearly all.
-    most = RETENTION - DAY if run.delivery.is_ordered and is_wakeable(outcome) else MAX_STAY
-    return stay > most and not is_away(outcome)
+    own_wait = 0 if is_wakeable(outcome) else now - since + outcome.delay
+    return own_wait > MAX_STAY or age + outcome.delay > RETENTION - DAY
 
 
 async def _needs_copy(run: Run, outcome: Waiting) -> bool:

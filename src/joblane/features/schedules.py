@@ -9,7 +9,7 @@ from pydantic_core import core_schema
 
 from joblane.core.feature import Needs
 from joblane.core.leases import RENEWED, Lease
-from joblane.core.outcome import Outcome, Skipped, Snoozed, delay_of, is_away
+from joblane.core.outcome import Outcome, Skipped, Snoozed, delay_of, is_wakeable
 from joblane.core.ports import Key, Record, Value
 from joblane.core.system import System
 from joblane.errors import InvalidMessageError
@@ -29,7 +29,7 @@ from joblane.units import MINUTE
 
 
 class Turn(Lease):
-    """Held while a tick runs or snoozes. It also notes when the last run began."""
+    """Held while a tick runs, snoozes or waits in a line. It also notes when the last run began."""
 
     needs = Needs("schedule=")
     options = {"overlap": "skip"}
@@ -91,7 +91,7 @@ class Turn(Lease):
 
     async def release(self, outcome: Outcome) -> None:
         until, source = 0.0, self.run.delivery.source
-        if isinstance(outcome, Snoozed) or is_away(outcome):
+        if isinstance(outcome, Snoozed) or is_wakeable(outcome):
             patience = source.queue.visibility if source else RENEWED
             until = self.system.clock.now() + delay_of(outcome) + patience
         await self.change_if_ours(lambda value: {**value, "until": until})

@@ -10,6 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from joblane.core.ports import Value
@@ -39,7 +40,7 @@ class Limit(NamedTuple):
     """At most `concurrent` runs at once, and at most `rate` starts in any span of `per`.
 
     With `by`, each value of that parameter has its own allowance. `concurrent` and `rate` may
-    then be functions of the value, which return a number, or None for no limit.
+    then be functions of the value, which return a whole number, or None for no limit.
     """
 
     concurrent: int | Callable[[Any], int | None] | None = None
@@ -58,12 +59,17 @@ class Allowance(NamedTuple):
     @classmethod
     def of(cls, limit: Limit, value: Any) -> Allowance:
         """Raises `ValueError` for a number that cannot be one."""
-        concurrent, rate = (each(value) if callable(each) else each for each in limit[:2])
+        concurrent, rate = (_whole(each(value)) if callable(each) else each for each in limit[:2])
         return cls(
             None if concurrent is None else count(concurrent, "Limit's concurrent", 1, 1000),
             None if rate is None else count(rate, "Limit's rate"),
             seconds(limit.per, "Limit's per", 0.001, 7 * DAY),
         )
+
+
+def _whole(number: Any) -> Any:
+    """A plan that is read from DynamoDB or from JSON may not be an `int`."""
+    return int(number) if isinstance(number, Decimal | float) and number % 1 == 0 else number
 
 
 class Book:
@@ -89,7 +95,7 @@ class Book:
         until, called = value.get("calling", (0, []))
         #: Until when somebody is calling waiters, and which. They may never be sent.
         self.calling: tuple[float, list[str]] | None = (until, called) if until > now else None
-        #: By number, each waiter's `state`, when it is `due`, and `where` it is asleep.
+        #: By number, each waiter's `state`, when it is `due`, and `where` it is hidden.
         self.front: dict[str, Value] = {
             number: waiter
             for number, waiter in value.get("front", {}).items()
@@ -180,8 +186,11 @@ class Book:
         if not self.line or (concurrent and most - len(self.front) < most // 3):
             return []  # Calling a few at once saves writes.
         times: list[float] = []
-        # A waiter that was called for later cannot be hurried, so it leaves its turn to another.
-        expected = sorted(each["due"] * (each["state"] == COMING) for each in self.front.values())
+        # A message that was sent for later cannot be hurried, so it leaves its turn to another.
+        expected = sorted(
+            each["due"] if each["state"] == COMING and "where" not in each else 0
+            for each in self.front.values()
+        )
         for rank in itertools.count():
             at, size = self.opens_at(rank), len(self.front) + len(times)
             if expected and expected[0] <= at + 1:
@@ -192,13 +201,15 @@ class Book:
                 break
         return times
 
-    def sleepers(self) -> list[str]:
-        """Return the waiters that could start, and that are not about to wake by themselves."""
-        return [
-            number
+    def sleepers(self) -> dict[str, float]:
+        """Return the turn of each waiter that is hidden until well after it."""
+        return {
+            number: turn
             for rank, (number, waiter) in enumerate(sorted(self.front.items()))
-            if "where" in waiter and waiter["due"] > self.now + 1 and self.has_room(rank)
-        ]
+            if "where" in waiter
+            and rank < self._free
+            and (turn := self.opens_at(rank)) + 1 < waiter["due"]
+        }
 
     def pause(self, rank: int) -> float:
         """Return how long a waiter in a process should wait before it looks again."""

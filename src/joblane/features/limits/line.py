@@ -15,6 +15,7 @@ from joblane.errors import BackendError
 from joblane.features.limits.book import COMING, HERE, OPEN, Allowance, Book
 from joblane.model.message import Envelope, new_id
 from joblane.model.queue import LONGEST_DELAY, REMEMBERED
+from joblane.units import HOUR
 
 #: A line can be longer than any delay.
 _LIFETIME = 10 * LONGEST_DELAY
@@ -26,6 +27,9 @@ _PAUSE = 0.05
 _TRIES = 3
 #: Over a shorter span, the whole seconds that SQS waits would waste much of a rate.
 _SHORT_SPAN = 20
+
+#: A little less than a message can be hidden for.
+_ONE_SLEEP = 11 * HOUR
 
 _arrivals = itertools.count()
 
@@ -127,13 +131,14 @@ class Line:
             if not (claimed := book.calls == seen.calls and not book.calling):
                 return False
             called.clear()
-            for number in book.sleepers():
-                called[number] = (book.front[number] | {"until": math.inf}, book.now)
-                book.front[number] = {"state": HERE, "due": book.now + _WAKING}
+            for number, turn in book.sleepers().items():
+                called[number] = (book.front[number] | {"until": math.inf}, turn)
+                woken, later = {"state": HERE, "due": turn + _WAKING}, {"due": turn}
+                book.front[number] = book.front[number] | later if turn > book.now else woken
             fresh = [row for row in rows if row[0] not in book.front | seen.front]
             for (number, entry), at in zip(fresh, book.vacancies(), strict=False):
-                called[number] = (entry, at)
-                book.front[number] = {"state": COMING, "due": min(at, entry.get("until", at))}
+                book.front[number] = _coming(entry, at, book.now)
+                called[number] = (entry, book.front[number]["due"])
             book.calls += 1
             # An entry may be put while we look. So the line closes only after a second look,
             # unless whoever put one has opened it again meanwhile.
@@ -198,3 +203,12 @@ class Line:
 
     def _key(self, number: str) -> Key:
         return f"{KEPT}limit#{self.name}", number
+
+
+def _coming(entry: Value, turn: float, now: float) -> Value:
+    """Return a waiter as the front notes it. Its turn may yet come sooner than it seems."""
+    if "where" in entry:
+        return {"state": COMING, "due": min(turn, entry["until"]), "where": entry["where"]}
+    # A message can be woken only once it has been received, so one that is far off comes early.
+    due = max(turn - _ONE_SLEEP, now) if turn - now > _SHORT_SPAN else turn
+    return {"state": COMING, "due": due}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from functools import partial
 
@@ -62,6 +63,8 @@ class Slot(Lease):
             raise ValueError("a Limit needs concurrent= or rate=")
         if limit.by is None and any(map(callable, limit[:2])):
             raise ValueError("a Limit with a function needs by=, whose value the function gets")
+        if any(map(inspect.iscoroutinefunction, limit[:2])):
+            raise ValueError("a Limit's function cannot be async")
         concurrent, rate = (None if callable(each) else each for each in limit[:2])
         numbers = Limit(concurrent, rate, limit.per)
         spec.options["limit"] = limit._replace(per=Allowance.of(numbers, None).span)
@@ -83,6 +86,8 @@ class Slot(Lease):
         except InvalidDataError as error:
             return Dead(error)
         except Exception as error:
+            if self._place and not self._place.get("used"):
+                raise  # It keeps its place, or an outage would call the whole line up to fail.
             return self.run.attempts.decide(error)
         place = self._place
         if name is None:
