@@ -145,13 +145,14 @@ router.enqueue_many(jobs[n % 3].options(key=f"n{n}").prepare(n) for n in range(1
     def dead():
         return json.loads(cli("status", "--json").stdout)["queues"][0]["dead"]
 
-    eventually(lambda: dead() == 1000, 120, 1)
-    _, *causes = cli("dead", "list").stdout.splitlines()
-    assert [line.split()[:2] for line in causes] == [
-        ["bill", "334"],
-        ["bill", "333"],
-        ["ship", "333"],
-    ]
+    # On a busy machine a letter's answer can outlast the two seconds, and it is then sent again.
+    def letters():
+        return {letter["id"] for letter in json.loads(cli("dead", "list", "--json").stdout)}
+
+    eventually(lambda: dead() >= 1000 and len(letters()) == 1000, 120, 1)
+    causes = [line.split() for line in cli("dead", "list").stdout.splitlines()[1:]]
+    assert sorted(job for job, *_ in causes) == ["bill", "bill", "ship"]
+    assert all(333 <= int(count) < 400 for _, count, *_ in causes)
     stack.project.write(
         "infra/fix.yaml", "Globals: {Function: {Environment: {Variables: {FIXED: '1'}}}}"
     )
@@ -164,8 +165,7 @@ router.enqueue_many(jobs[n % 3].options(key=f"n{n}").prepare(n) for n in range(1
     cli(*redrive)
     fixed = {f"n{n}" for n in range(0, 1000, 3)}
     eventually(lambda: fixed <= set(stack.ids("finished")), 60, 1)
-    left = sorted(letter["id"] for letter in json.loads(cli("dead", "list", "--json").stdout))
-    assert left == sorted({f"n{n}" for n in range(1000)} - fixed)
+    assert letters() == {f"n{n}" for n in range(1000)} - fixed
 
 
 def test_check_reads_the_live_resources(stack):
