@@ -6,6 +6,7 @@ import pytest
 from joblane import BackendError
 from joblane.core import attempts, lanes, leases, lifecycle, produce, receipts
 from joblane.features import FEATURES, once
+from joblane.features.limits import slot
 from joblane.features.limits.line import Line
 from joblane.producer.options import JobOptions, Options
 from joblane.worker.pool import Cap
@@ -69,7 +70,7 @@ async def recording_late(self, outcome, release=once.Once.release):
         (attempts.Attempts, "recall", counting_deliveries, "short of its policy"),
         (receipts, "_visibility", lambda run: 600, "late"),
         (once.Once, "release", recording_late, "once"),
-        (Line, "next_number", lambda self: f"{next(BACKWARDS):09}", "order"),
+        (slot, "next_number", lambda clock: f"{next(BACKWARDS):09}", "order"),
         (Line, "aim", lambda self, allowance, delay: delay + 500, "idle allowance"),
         (Cap, "allows", lambda self, now: True, "worker's cap"),
     ],

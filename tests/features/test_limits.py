@@ -2,7 +2,6 @@ import json
 import logging
 import threading
 import time
-from datetime import timedelta
 from decimal import Decimal
 
 import pytest
@@ -75,24 +74,13 @@ def test_a_backlog_starts_in_order_as_soon_as_the_rate_allows(
     assert len(box.results) <= 3 * jobs
 
 
-def test_a_fifo_backlog_waits_for_days(router, box, limited, starts):
-    call = limited(Limit(rate=2, per=timedelta(days=1)), queue="orders")
-    router.enqueue_many(call.options(group=str(n)).prepare(n) for n in range(20))
-    box.advance(timedelta(days=10))
-    assert starts == {n: n // 2 * 86_400 for n in range(20)}
-
-
-def test_one_fifo_group_keeps_its_order_behind_a_rate(box, limited, starts):
-    limited(Limit(rate=2, per=60), queue="orders").enqueue_many(numbered(30))
-    box.advance(900)
-    assert list(starts.items()) == [(n, n // 2 * 60) for n in range(30)]
-
-
-def test_a_long_line_is_not_in_the_queue(router, box, limited):
-    limited(Limit(rate=1, per=60)).enqueue_many(numbered(200))
+@pytest.mark.parametrize("queue", ["default", "orders"])
+def test_a_long_line_is_not_in_the_queue(router, box, limited, queue):
+    call = limited(Limit(rate=1, per=60), queue=queue)
+    router.enqueue_many(call.options(group=str(n)).prepare(n) for n in range(100))
     box.drain()
-    assert sum(router.system.backend.depth(source(router))) == 2
-    assert [each.data["n"] for each in box.enqueued("Call")] == [*range(1, 200)]
+    assert sum(router.system.backend.depth(source(router, queue))) == 2
+    assert [each.data["n"] for each in box.enqueued("Call")] == [*range(1, 100)]
 
 
 @pytest.mark.parametrize("queue", ["default", "orders"])
@@ -222,14 +210,6 @@ def test_a_schedule_skips_ticks_while_one_waits_in_line(router, box):
     box.advance(3600)
     assert len(box.enqueued()) <= 1
     assert outcomes(box.results).count("finished") == 12
-
-
-@pytest.mark.parametrize("groups", [1, 20])
-def test_a_fifo_backlog_is_buried_before_sqs_would_drop_it(router, box, limited, starts, groups):
-    call = limited(Limit(rate=1, per=timedelta(days=1)), queue="orders")
-    router.enqueue_many(call.options(group=str(n % groups)).prepare(n) for n in range(20))
-    box.advance(timedelta(days=13.5))
-    assert sorted([*starts, *(each.data["n"] for each in box.dead())]) == [*range(20)]
 
 
 def test_a_waiter_that_vanishes_does_not_stop_the_line(router, box, limited, starts):

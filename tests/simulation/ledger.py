@@ -68,6 +68,8 @@ class Ledger:
             self.delayed.add(event.id)
         if event.kind == "skipped" or event.reason in waited[1:]:
             self.lines.skipped(event.id)
+        if event.reason == "it waits for its FIFO group" and event.delay > 3600:
+            self.lines.sidetracked(event.id)
         if event.reason == waited[0]:
             self.lines.joined(event.id)
         elif event.kind != "deferred" or event.reason in waited:

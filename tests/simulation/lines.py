@@ -20,11 +20,15 @@ class Lines:
         #: For each allowance, the jobs that wait for it, and since when.
         self._waiting = defaultdict(dict)
         self._passed = Counter()
-        self._idle_since, self._invalid = {}, {}
+        self._idle_since, self._invalid, self._sidetracked = {}, {}, {}
 
     def joined(self, id):
         asked = self._ledger.asked[id]
         self._waiting[_key(asked.job.name, asked)].setdefault(id, self._clock.now())
+
+    def sidetracked(self, id):
+        """It joins its line unseen, at some time from now on."""
+        self._sidetracked[id] = self._clock.now()
 
     def left(self, id):
         for waiting in self._waiting.values():
@@ -39,7 +43,7 @@ class Lines:
         ledger.expect(self._opens_at(key) - self._lag <= now, "rate", ctx.id)
         self._starts[key].append(now)
         self._idle_since.pop(key, None)
-        came = self._waiting[key].get(ctx.id, now)
+        came = self._sidetracked.pop(ctx.id, None) or self._waiting[key].get(ctx.id, now)
         # A fault may have doubled a job, whose twin then has the earlier place.
         for other, since in {} if self._is_excused(ctx.id) else self._waiting[key].items():
             self._passed[other] += since <= came - TOGETHER and not self._is_excused(other)

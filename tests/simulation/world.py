@@ -19,7 +19,7 @@ from joblane import (
     UnknownJobError,
 )
 from joblane.backends.sqlite import SqliteBackend
-from joblane.core.ports import Address, Outgoing
+from joblane.core.ports import KEPT, Address, Outgoing
 from joblane.core.produce import pack
 from joblane.runners.ticker import Ticker
 from joblane.testing import FakeClock
@@ -89,6 +89,8 @@ class World:
                 pass
             self.roughness = 0
             self.ledger.check_ends(self.router, self.hooked)
+        for item in self.backend.store.starting(KEPT):
+            self.ledger.expect("fields" not in item, "left in the table", item["id"])
         self.backend.close()
         asked = [id for id, each in self.ledger.asked.items() if each.is_sent]
         self.counts.update(

@@ -125,13 +125,13 @@ class Decoder:
                 load_loop()
         except JoblaneError as error:
             problem = error
-        features, wrappers = self._features.choose(self._system, spec)
+        features, wrappers = self._features.choose(self._system, spec, self._source)
         job = self._jobs[name] = _Job(spec, problem, features, wrappers, takes_decimals)
         return job
 
     def _marked(self, job: _Job, fields: Fields) -> _Job:
         marked = self._features.marked(fields)
-        features, wrappers = self._features.choose(self._system, job.spec, marked)
+        features, wrappers = self._features.choose(self._system, job.spec, self._source, marked)
         return job._replace(features=features, wrappers=wrappers)
 
     def _spelled_out(self, fields: Fields, exact: Fields) -> Fields:

@@ -61,6 +61,8 @@ class Feature:
     newer: ClassVar[Collection[str]] = ()
     #: Whether `admit` is asked even if an earlier delivery has settled the outcome.
     admits_replays: ClassVar[bool] = False
+    #: Whether it must hear of each message's end, even where the job's end is another's.
+    follows_messages: ClassVar[bool] = False
 
     #: Has the next job wait until this run is settled. Set before `secure`, it holds back that
     #: job's admission too.
@@ -82,8 +84,8 @@ class Feature:
         return any(spec.options[name] != default for name, default in cls.options.items())
 
     @classmethod
-    def applies(cls, system: System, spec: JobSpec) -> bool:
-        """Whether every run of a job has the feature just now, whatever its message says."""
+    def applies(cls, system: System, spec: JobSpec, source: Address | None) -> bool:
+        """Whether every run of a job from `source` has the feature, whatever its message says."""
         return cls.is_declared(spec)
 
     @classmethod
@@ -218,13 +220,17 @@ class Features:
         return [kind for kind in self.kinds if any(map(fields.get, kind.fields))]
 
     def choose(
-        self, system: System, spec: JobSpec | None, marked: Collection[type[Feature]] = ()
+        self,
+        system: System,
+        spec: JobSpec | None,
+        source: Address | None,
+        marked: Collection[type[Feature]] = (),
     ) -> tuple[Kinds, Kinds]:
         """Return the features that follow a job's run, and those that wrap its call."""
         chosen = [*marked]
         if spec:
             candidates = self.kinds if spec.has_options else self._changeable
-            chosen += [kind for kind in candidates if kind.applies(system, spec)]
+            chosen += [kind for kind in candidates if kind.applies(system, spec, source)]
         if not chosen:
             return (), ()
         ordered = [kind for kind in self.kinds if kind in chosen]

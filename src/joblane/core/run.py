@@ -113,8 +113,8 @@ class Run:
         return added
 
     def keep_only(self, feature: Feature) -> None:
-        """Have no other feature hear of the run."""
-        self.features = [feature]
+        """Have no other feature hear of the run, unless it follows messages."""
+        self.features = [each for each in self.features if each is feature or each.follows_messages]
 
     def announce(self, kind: str, data: Any = None) -> None:
         """Tell the run's features that something has happened."""

@@ -73,6 +73,12 @@ class Cell:
                 self._read()
             return self._seen.value if self._seen else {}
 
+    async def seen(self) -> Value:
+        """`sight`, as a step."""
+        if self._seen_at is None:
+            await self.look()
+        return self.sight()
+
     def recent(self, seconds: float) -> Value | None:
         """Return the item if it was seen this lately. That makes no call."""
         seen, at = self._seen, self._seen_at

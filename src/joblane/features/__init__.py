@@ -22,6 +22,7 @@ FEATURES = Features(
     [
         triggers.Triggers,
         standins.StandIn,
+        limits.Siding,
         once.Once,
         handoff.HandOff,
         schedules.Turn,

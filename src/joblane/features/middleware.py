@@ -8,6 +8,7 @@ from typing import Any
 
 from joblane.context import Context
 from joblane.core.feature import Feature
+from joblane.core.ports import Address
 from joblane.core.run import Run
 from joblane.core.system import System
 from joblane.errors import JoblaneError
@@ -16,7 +17,7 @@ from joblane.model.spec import JobSpec
 
 class Middleware(Feature):
     @classmethod
-    def applies(cls, system: System, spec: JobSpec) -> bool:
+    def applies(cls, system: System, spec: JobSpec, source: Address | None) -> bool:
         return bool(system.registry.middleware)
 
     @classmethod

@@ -10,7 +10,7 @@ from pydantic_core import core_schema
 from joblane.core.feature import Needs
 from joblane.core.leases import RENEWED, Lease
 from joblane.core.outcome import Outcome, Skipped, Snoozed, delay_of, is_wakeable
-from joblane.core.ports import Key, Record, Value
+from joblane.core.ports import Address, Key, Record, Value
 from joblane.core.system import System
 from joblane.errors import InvalidMessageError
 from joblane.features.once import Once
@@ -48,7 +48,7 @@ class Turn(Lease):
         return bool(spec.timetables)
 
     @classmethod
-    def applies(cls, system: System, spec: JobSpec) -> bool:
+    def applies(cls, system: System, spec: JobSpec, source: Address | None) -> bool:
         return False  # A scheduled job can be enqueued like any other.
 
     @classmethod

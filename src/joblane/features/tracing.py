@@ -13,6 +13,7 @@ from typing import Any
 
 from joblane.context import Context
 from joblane.core.feature import Feature
+from joblane.core.ports import Address
 from joblane.core.run import Run, current
 from joblane.core.system import System
 from joblane.errors import BusinessError, Snooze
@@ -25,7 +26,7 @@ _W3C = ("traceparent", "tracestate")
 
 class Tracing(Feature):
     @classmethod
-    def applies(cls, system: System, spec: JobSpec) -> bool:
+    def applies(cls, system: System, spec: JobSpec, source: Address | None) -> bool:
         return _OTEL in sys.modules or _XRAY in sys.modules
 
     @classmethod

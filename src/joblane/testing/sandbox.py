@@ -65,7 +65,7 @@ class _Recorder(Telemetry):
 def _killer(kills: Counter[str], die: Callable[[], NoReturn]) -> type[Feature]:
     class Killer(Feature):
         @classmethod
-        def applies(cls, system: System, spec: JobSpec) -> bool:
+        def applies(cls, system: System, spec: JobSpec, source: Address | None) -> bool:
             return kills[spec.name] > 0
 
         @classmethod
@@ -269,8 +269,8 @@ class Sandbox:
 
     def _list(self, job: JobOrName | None, dead: bool) -> list[Queued]:
         backend = self._backend
-        found = [
-            _queued(run.delivery, dead)
+        waiting = [
+            (run.fields, _queued(run.delivery, dead))
             for queue in self._registry.queues.values()
             for run in map(
                 Decoder(self._system, Address(queue)), backend.peek(Address(queue, dead))
@@ -279,9 +279,13 @@ class Sandbox:
         kept = [] if dead else backend.store.starting(KEPT)
         for fields in filter(None, (item.get("fields") for item in kept)):
             name = getattr(self._registry.names.get(fields["job"]), "name", fields["job"])
-            found.append(
-                Queued(name, fields["id"], fields.get("data"), fields.get("headers") or {})
-            )
+            queued = Queued(name, fields["id"], fields.get("data"), fields.get("headers") or {})
+            waiting.append((fields, queued))
+        # A FIFO job is kept until its stand-in has ended, and the two are one job.
+        stood_for = {each.id for fields, each in waiting if "stands_for" in fields}
+        found = [
+            each for fields, each in waiting if "stands_for" in fields or each.id not in stood_for
+        ]
         if job is None:
             return found
         # A name that no job has is a mistake, unless a message has it.

@@ -134,6 +134,12 @@ class Book:
         awake = (waiter for waiter in self.front.values() if waiter["state"] != ASLEEP)
         return not self.calling and any(waiter["due"] < self.now + 1 for waiter in awake)
 
+    @property
+    def is_brisk(self) -> bool:
+        """Whether jobs start faster than one FIFO group could pass through a siding."""
+        concurrent, rate, span = self.allowance
+        return (not rate or rate >= 5 * span) and (not concurrent or self._is_quick)
+
     def rank(self, number: str, arrived: bool = False) -> int:
         """With `arrived`, those that are still on their way hold nobody up."""
         ahead = [waiter for other, waiter in self.front.items() if other < number]

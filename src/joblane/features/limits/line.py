@@ -7,18 +7,18 @@ import math
 import threading
 from collections.abc import Callable
 
-from joblane.core import produce, receipts
+from joblane.core import receipts
 from joblane.core.calls import Shared, Step, attempt_all
-from joblane.core.ports import KEPT, Address, Key, Value
+from joblane.core.clock import Clock
+from joblane.core.ports import KEPT, Key, Value
 from joblane.core.system import System
 from joblane.errors import BackendError
+from joblane.features.limits import entries
 from joblane.features.limits.book import COMING, HERE, OPEN, Allowance, Book
-from joblane.model.message import Envelope, new_id
-from joblane.model.queue import LONGEST_DELAY, REMEMBERED
+from joblane.model.message import new_id
+from joblane.model.queue import REMEMBERED
 from joblane.units import HOUR
 
-#: A line can be longer than any delay.
-_LIFETIME = 10 * LONGEST_DELAY
 #: How long others leave the calling to one who has begun it.
 _CALLING = 5
 #: How long a waiter that has been woken keeps those behind it from its slot.
@@ -32,6 +32,18 @@ _SHORT_SPAN = 20
 _ONE_SLEEP = 11 * HOUR
 
 _arrivals = itertools.count()
+
+
+def next_number(clock: Clock) -> str:
+    """Return what sorts a waiter behind all that came before it. That takes no write."""
+    return f"{int(clock.now() * 1e6):x}-{next(_arrivals):08x}-{new_id()[:4]}"
+
+
+def joined_at(number: str) -> float | None:
+    try:
+        return int(number.partition("-")[0], 16) / 1e6
+    except ValueError:
+        return None
 
 
 class Line:
@@ -50,17 +62,6 @@ class Line:
     def named(cls, system: System, name: str) -> Line:
         return system.shared(f"line#{name}", lambda: cls(system, name))
 
-    def next_number(self) -> str:
-        """Return what sorts a waiter behind all that came before it. That takes no write."""
-        return f"{int(self._system.clock.now() * 1e6):x}-{next(_arrivals):08x}-{new_id()[:4]}"
-
-    @staticmethod
-    def joined_at(number: str) -> float | None:
-        try:
-            return int(number.partition("-")[0], 16) / 1e6
-        except ValueError:
-            return None
-
     def change(self, allowance: Allowance | None, edit: Callable[[Book], object]) -> Step[Value]:
         """Write the book if `edit` returns a true value."""
 
@@ -70,14 +71,18 @@ class Line:
 
         return self.cell.update(change, REMEMBERED, expected=True)
 
+    async def is_open(self) -> bool:
+        """Whether jobs were in line when it was last seen."""
+        return bool(Book(await self.cell.seen(), self._system.clock.now(), None).line)
+
     async def has(self, number: str) -> bool:
         """Whether a waiter is in line, and has not been called."""
         return await self._system.table.get(self._key(number)) is not None
 
     async def put(self, number: str, entry: Value) -> None:
-        await self._system.table.put(self._key(number), entry, _LIFETIME)
+        await self._system.table.put(self._key(number), entry, entries.LIFETIME)
 
-    async def confirm(self, allowance: Allowance) -> None:
+    async def confirm(self, allowance: Allowance | None) -> None:
         """After `put`: see to it that the line is open, and that somebody will call its waiters."""
 
         def reopen(book: Book) -> bool:
@@ -180,11 +185,7 @@ class Line:
         system, now, came = self._system, self._system.clock.now(), True
         delay = self.aim(allowance, max(at - now, 0))
         if "fields" in entry:
-            spec = system.registry.names.get(entry["fields"]["job"])
-            known = entry["queue"] in system.registry.queues
-            to = Address(system.registry.queue(entry["queue"] if known or not spec else spec.queue))
-            envelope = Envelope(entry["fields"], entry["attributes"], entry["group"])
-            await produce.send(system, produce.pack(system, to, envelope, delay, number), new=False)
+            await entries.send(system, entry, delay)
         elif entry["until"] > max(at, now) + 1:
             came = await receipts.wake(system, entry["where"], math.ceil(delay))
         if "state" not in entry:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import math
 from functools import partial
 
-from joblane.core import postpone, receipts
+from joblane.core import receipts
 from joblane.core.calls import Call
 from joblane.core.feature import Needs
 from joblane.core.leases import Lease
 from joblane.core.outcome import Dead, Deferred, Finished, Outcome, Skipped, Waiting
-from joblane.core.ports import MAX_VALUE, Value, as_stored
+from joblane.core.ports import Value
 from joblane.core.run import Run
 from joblane.errors import InvalidDataError, suggest
+from joblane.features.limits import entries
 from joblane.features.limits.book import ASLEEP, HERE, Allowance, Book, Limit
-from joblane.features.limits.line import Line
+from joblane.features.limits.line import Line, joined_at, next_number
+from joblane.features.limits.siding import Siding
 from joblane.model.message import FLAG, NAME, digest, new_id, object_of
 from joblane.model.parts import identity
 from joblane.model.signature import Signature
@@ -42,6 +45,7 @@ class Slot(Lease):
     options = {"limit": None}
     fields = {"place": object_of({"line": NAME, "number": NAME}, {"kept": FLAG, "used": FLAG})}
     newer = ("place",)
+    follows_messages = True
 
     _allowance: Allowance | None = None
     _line: Line | None = None
@@ -95,8 +99,8 @@ class Slot(Lease):
         self._line = line = Line.named(self.system, name)
         self.cell, self.owner = line.cell, new_id()
         waited = place and not place.get("used")
-        self._number = place["number"] if place and waited else line.next_number()
-        self.kept_since = line.joined_at(self._number) if waited else None
+        self._number = place["number"] if place and waited else next_number(self.system.clock)
+        self.kept_since = joined_at(self._number) if waited else None
         if place and waited and place["line"] == name:
             if place.get("kept"):  # Only to confirm that: its copy is in line.
                 self._refusal = Deferred(_OVER, _AFTER_A_FAULT)
@@ -118,12 +122,15 @@ class Slot(Lease):
     async def postpone(self, outcome: Waiting) -> Waiting | None:
         """Keep a waiter's message in the table if it can leave its queue."""
         run, line, source = self.run, self._line, self.run.delivery.source
+        if await self._sidetrack(outcome):
+            return None
         if not (line and source and self._allowance and outcome is self._refusal):
             return outcome
         place = {"line": line.name, "number": self._number}
         if self._place != place | {"kept": True}:
             run.attempts.note(place=place)
-            entry = None if self._is_asleep else self._entry(outcome)
+            stays = self._is_asleep or run.delivery.is_ordered
+            entry = None if stays else entries.make(run, outcome)
             if entry is None:
                 if self._place != place:
                     await run.attempts.remember()
@@ -255,16 +262,23 @@ class Slot(Lease):
         if not self.run.delivery.source:
             self._refusal = Deferred(_OVER, max(book.opens_at(0) - book.now, min(book.usual, 1)))
             return False
-        if self._called and book.now + (pause := book.pause(rank)) < patient_until:
-            self._pause = pause
+        at_front = self._called or self._may_step_up(book)
+        if at_front and book.now + (pause := book.pause(rank)) < patient_until:
+            self._pause, self._called = pause, True
             book.front[number] = {"state": HERE, "due": patient_until}
             return known != book.front[number]
-        if self._called and (known or len(book.front) < _CROWD):
+        if at_front and (known or len(book.front) < _CROWD):
             self._sleep(book)
             return True
         self._refusal, closed = self._in_line(), not book.line
         book.open_line()
         return closed
+
+    def _may_step_up(self, book: Book) -> bool:
+        """A FIFO job goes straight to the front if nobody is in line, since a siding is slow."""
+        delivery = self.run.delivery
+        is_free = delivery.lane is not None and not book.line and len(book.front) < _CROWD
+        return is_free and (book.is_brisk or not delivery.is_ordered)
 
     def _sleep(self, book: Book) -> None:
         assert self._line
@@ -275,20 +289,27 @@ class Slot(Lease):
 
     def _in_line(self) -> Deferred:
         # Until a hidden waiter has said where it is, a crash would leave it there.
-        self.urgent = self.run.delivery.lane is not None
+        self.urgent = self.run.delivery.is_ordered and not self._siding
         return Deferred(_OVER, self._longest_sleep, wakeable=True)
 
-    def _entry(self, outcome: Waiting) -> Value | None:
-        """Return the message as the line keeps it, unless it must wait in place."""
-        delivery, attempts = self.run.delivery, self.run.attempts
-        assert delivery.source
-        # A copy would forget that the job has crashed its process.
-        if delivery.lane is not None or attempts.is_bound or attempts.has_crashed:
-            return None
-        fields, attributes, group, _ = postpone.copy_of(self.run, outcome)
-        entry = {"fields": fields, "attributes": attributes, "group": group}
-        entry |= {"id": delivery.id, "queue": delivery.source.queue.name}
-        return entry if len(as_stored(entry)) <= MAX_VALUE else None
+    async def _sidetrack(self, outcome: Waiting) -> bool:
+        """Return whether a FIFO job has gone into its group's siding, bound for its line."""
+        siding, line = self._siding, self._line
+        if siding and siding.holds(outcome):
+            with contextlib.suppress(Exception):  # That is for its own turn to raise.
+                name = self._find_allowance()
+                line = Line.named(self.system, name) if name else None
+        elif outcome is not self._refusal or self._is_asleep or self.kept_since:
+            return False
+        if not (siding and line and await siding.keep(outcome, line.name, self._number)):
+            return False
+        await line.tend(self._allowance)
+        return True
+
+    @property
+    def _siding(self) -> Siding | None:
+        ordered = self.run.features if self.run.delivery.is_ordered else ()
+        return next((each for each in ordered if isinstance(each, Siding)), None)
 
     @property
     def _place(self) -> Value | None:
