@@ -32,6 +32,8 @@ _LEAD = 0.2
 _QUICK = 0.5
 #: How long a waiter keeps its place at the front after it was due.
 _GRACE = {COMING: 10, HERE: 1, ASLEEP: 10}
+#: About how many jobs a second one FIFO group passes through its siding.
+_SIDING_RATE = 5
 _LONGEST_SLEEP = 30
 _ROUNDING = 1e-6
 
@@ -135,10 +137,12 @@ class Book:
         return not self.calling and any(waiter["due"] < self.now + 1 for waiter in awake)
 
     @property
-    def is_brisk(self) -> bool:
-        """Whether jobs start faster than one FIFO group could pass through a siding."""
+    def groups_needed(self) -> int:
+        """How many FIFO groups must wait in their queue, if the allowance is to be used."""
         concurrent, rate, span = self.allowance
-        return (not rate or rate >= 5 * span) and (not concurrent or self._is_quick)
+        if concurrent and not self._is_quick:
+            return 0
+        return int(rate / span / _SIDING_RATE) if rate else 1
 
     def rank(self, number: str, arrived: bool = False) -> int:
         """With `arrived`, those that are still on their way hold nobody up."""

@@ -31,8 +31,8 @@ _MISSING = 15 * MINUTE
 class Siding(Proxy):
     """The item numbers the kept jobs from `first` to `last`, and knows the `recent` by message id.
 
-    The first has the `token`. Once it has been sent it is `due` to be heard of, or has a `place`.
-    If it was sent twice, only the `copy` that first had to wait goes on.
+    The first has the `token`, since it was `called`. Once it has been sent, it is `due` to be heard
+    of, or has a `place`. If it was sent twice, only the `copy` that first had to wait goes on.
     """
 
     _has_looked = _is_duplicate = False
@@ -96,7 +96,10 @@ class Siding(Proxy):
             await self.system.table.put(self._key(index), entry, entries.LIFETIME)
             if value["first"] < index:  # Its turn may have come while it was not there.
                 await self._cell.look()
-        await self._go_on(await self._cell.seen())
+        value = await self._cell.seen()
+        # The job before is sending any other that has only just been called.
+        if value["first"] == index or value.get("called", 0) + MINUTE < self.system.clock.now():
+            await self._go_on(value)
         return True
 
     async def postpone(self, outcome: Waiting) -> Waiting | None:
@@ -163,8 +166,11 @@ class Siding(Proxy):
         def advance(value: Value) -> Value | None:
             if value.get("token") != token:
                 return None
-            rest = _without(value, "token", "due", "place", "copy") | {"first": value["first"] + 1}
-            return rest | {"token": self._number()} if value["first"] < value["last"] else rest
+            rest = _without(value, "token", "called", "due", "place", "copy") | {
+                "first": value["first"] + 1
+            }
+            called = {"token": self._number(), "called": self.system.clock.now()}
+            return rest | called if value["first"] < value["last"] else rest
 
         return await self._change(advance)
 

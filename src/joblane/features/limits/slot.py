@@ -262,12 +262,14 @@ class Slot(Lease):
         if not self.run.delivery.source:
             self._refusal = Deferred(_OVER, max(book.opens_at(0) - book.now, min(book.usual, 1)))
             return False
-        at_front = self._called or self._may_step_up(book)
-        if at_front and book.now + (pause := book.pause(rank)) < patient_until:
-            self._pause, self._called = pause, True
+        steps_up = self._may_step_up(book)
+        # One that a rate holds back would keep a thread from other groups for all of its backlog.
+        self._called |= steps_up and not book.allowance.rate
+        if self._called and book.now + (pause := book.pause(rank)) < patient_until:
+            self._pause = pause
             book.front[number] = {"state": HERE, "due": patient_until}
             return known != book.front[number]
-        if at_front and (known or len(book.front) < _CROWD):
+        if (self._called and (known or len(book.front) < _CROWD)) or steps_up:
             self._sleep(book)
             return True
         self._refusal, closed = self._in_line(), not book.line
@@ -277,8 +279,9 @@ class Slot(Lease):
     def _may_step_up(self, book: Book) -> bool:
         """A FIFO job goes straight to the front if nobody is in line, since a siding is slow."""
         delivery = self.run.delivery
-        is_free = delivery.lane is not None and not book.line and len(book.front) < _CROWD
-        return is_free and (book.is_brisk or not delivery.is_ordered)
+        if delivery.lane is None or book.line or len(book.front) >= _CROWD:
+            return False
+        return not delivery.is_ordered or len(book.front) < book.groups_needed
 
     def _sleep(self, book: Book) -> None:
         assert self._line
