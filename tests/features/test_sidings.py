@@ -58,12 +58,16 @@ def numbered(count, **plans):
     return [{"n": n, "plan": by_number.get(n, "")} for n in range(count)]
 
 
+def by_group(numbers, groups):
+    return sorted(numbers, key=lambda n: n % groups)
+
+
 @pytest.mark.parametrize("groups", [1, 4, 20])
 def test_a_backlog_outlasts_sqs_retention(router, box, declare, ended, groups):
     call = declare(Limit(rate=1, per=timedelta(days=1)))
     router.enqueue_many(call.options(group=str(n % groups)).prepare(n) for n in range(20))
     box.advance(timedelta(days=19))
-    assert ended == [*range(20)]
+    assert by_group(ended, groups) == by_group(range(20), groups)
     assert router.system.store.starting(KEPT) == []
 
 
@@ -71,8 +75,15 @@ def test_a_backlog_outlasts_sqs_retention(router, box, declare, ended, groups):
 def test_followers_take_at_most_three_deliveries(router, box, call, ended, groups):
     router.enqueue_many(call.options(group=str(n % groups)).prepare(n) for n in range(40))
     box.advance(39 * 60)
-    assert ended == [*range(40)]
+    assert by_group(ended, groups) == by_group(range(40), groups)
     assert len(box.results) <= 3 * 40
+
+
+def test_groups_keep_their_places_when_each_is_settled_alone(router, box, call, ended):
+    router.on("deferred")(lambda event: None)
+    router.enqueue_many(call.options(group=str(n)).prepare(n) for n in range(8))
+    box.advance(600)
+    assert ended == [*range(8)]
 
 
 def test_a_job_with_no_limit_waits_for_its_group_and_for_no_other(box, declare, call, ended):

@@ -9,7 +9,9 @@ from joblane import (
     Context,
     InvalidDataError,
     JoblaneError,
+    Queue,
     Retry,
+    Router,
     Schedule,
 )
 from joblane.testing import Sandbox, fifo_event, scheduled_event, sqs_event
@@ -127,3 +129,11 @@ def test_event_builders_feed_the_handler(router, box, divide):
 def test_a_wait_that_could_never_end_raises(router, box):
     with pytest.raises(JoblaneError, match="give a timeout"):
         list(router.channel("c").events())
+
+
+def test_a_raw_message_goes_to_the_only_queue():
+    router = Router([Queue("only")])
+    router.job("Job")(lambda: "ran")
+    with Sandbox(router) as box:
+        box.send({"job": "Job"})
+        assert [each.output for each in box.drain()] == ["ran"]

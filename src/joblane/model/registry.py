@@ -62,6 +62,11 @@ class Registry:
             raise UnknownJobError(f"No job is named {name[:128]!r}. {suggest(name, self.names)}")
         return self.names[name]
 
+    @property
+    def usual_queue(self) -> str:
+        """The queue of a job that names none."""
+        return next(iter(self.queues)) if len(self.queues) == 1 else "default"
+
     def queue(self, name: str) -> Queue:
         if name not in self.queues:
             raise DeclarationError(f"No queue is named {name!r}. {suggest(name, self.queues)}")
@@ -73,7 +78,7 @@ class Registry:
         return [hook for hook in hooks if hook.owner is self] + included
 
     def add(self, spec: JobSpec) -> None:
-        spec.queue = spec.queue or (next(iter(self.queues)) if len(self.queues) == 1 else "default")
+        spec.queue = spec.queue or self.usual_queue
         if spec.queue not in self.queues:
             raise spec.error(
                 f"no queue is named {spec.queue!r}. {suggest(spec.queue, self.queues)} "

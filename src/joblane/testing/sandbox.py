@@ -160,11 +160,11 @@ class Sandbox:
         return next(each for each in self.results[known:] if each.id == id)
 
     def send(
-        self, body: Body, queue: str = "default", attributes: Mapping[str, str] | None = None
+        self, body: Body, queue: str | None = None, attributes: Mapping[str, str] | None = None
     ) -> None:
         """Put a message in a queue as another system would: text, or JSON values."""
         [record] = sqs_event(body, attributes=attributes)["Records"]
-        to = Address(self._registry.queue(queue))
+        to = Address(self._registry.queue(queue or self._registry.usual_queue))
         envelope = Envelope({}, record["messageAttributes"], body=record["body"])
         message = pack(self._system, to, envelope, dedup=new_id())
         self._system.drive(send(self._system, message, new=False))

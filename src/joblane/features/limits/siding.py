@@ -76,7 +76,10 @@ class Siding(Proxy):
         return outcome is self._wait
 
     async def keep(self, outcome: Waiting, line: str | None, number: str = "") -> bool:
-        """Take the run's job in, if it can leave its queue. It will wait in `line`."""
+        """Take the run's job in, if it can leave its queue.
+
+        It will wait in `line`, where a head that has been refused has its `number` already.
+        """
         if not (self.run.delivery.is_ordered and (entry := entries.make(self.run, outcome))):
             return False
 
@@ -92,7 +95,7 @@ class Siding(Proxy):
         value = await self._change(join)
         index = value["recent"][self._message]
         if not _has_left(value, index):
-            entry |= {"line": line, "since": self.system.clock.now()}
+            entry |= {"line": line, "refused": bool(number), "since": self.system.clock.now()}
             await self.system.table.put(self._key(index), entry, entries.LIFETIME)
             if value["first"] < index:  # Its turn may have come while it was not there.
                 await self._cell.look()
@@ -150,7 +153,8 @@ class Siding(Proxy):
     async def _send(self, entry: Value, value: Value) -> Value | None:
         """Send a stand-in to its line, or to the queue if nobody waits. Return its place."""
         token, line = value["token"], entry["line"] and Line.named(self.system, entry["line"])
-        place = {"line": line.name, "number": token} if line and await line.is_open() else None
+        waits = line and (entry["refused"] or await line.is_open())
+        place = {"line": line.name, "number": token} if waits else None
         own = {"siding": self._name, "index": value["first"], "token": token, "copy": new_id()}
         more = {"stands_for": own | {"since": entry["since"]}, "home": entry["group"]}
         fields = _without(entry["fields"], "place") | more | ({"place": place} if place else {})
