@@ -1,16 +1,15 @@
 """Fill a queue, and time a worker from its first receive until the queue is empty."""
 
 import asyncio
-import json
 import os
 import sys
 import threading
-import time
 
 import boto3
 
+from benchmarks import supervised
 from benchmarks.apps import work
-from benchmarks.calls import recording
+from benchmarks.draining import watch_draining
 from benchmarks.events import arguments
 
 THREADS = 10
@@ -18,12 +17,11 @@ QUEUE = "default"
 
 
 def with_joblane(url, calls):
-    from benchmarks.apps.joblane_plain import greet, router
-    from joblane.worker import SqsSource, Worker
+    from benchmarks.apps.joblane_plain import greet
 
     os.environ["JOBLANE_QUEUE_DEFAULT"] = url
     greet.enqueue_many(calls)
-    Worker(router, [SqsSource()], concurrency=THREADS).run()
+    supervised.run("benchmarks.apps.joblane_watched", "--concurrency", THREADS, JOBS=len(work.runs))
 
 
 def with_celery(url, calls):
@@ -75,29 +73,12 @@ WORKERS = {
 }
 
 
-def watch(sqs, url, calls):
-    work.wait_for_all()
-    depths = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"]
-    while True:
-        found = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=depths)["Attributes"]
-        if not any(int(found[depth]) for depth in depths):
-            break
-        time.sleep(0.002)
-    end = time.perf_counter()
-    start = next(call.time for call in calls if call.operation == "ReceiveMessage")
-    made = [call for call in calls if call.time >= start and call.operation != "GetQueueAttributes"]
-    result = {"seconds": end - start, "requests": len(made), "runs": work.runs}
-    print(json.dumps(result), file=sys.stderr)
-    os._exit(0)  # An orderly stop would wait for long polls.
-
-
 def main(contender, jobs):
-    sqs = boto3.client("sqs")
-    url = sqs.create_queue(QueueName=QUEUE)["QueueUrl"]
+    url = boto3.client("sqs").create_queue(QueueName=QUEUE)["QueueUrl"]
     work.expect(jobs)
-    with recording([]) as calls:
-        threading.Thread(target=watch, args=(sqs, url, calls), daemon=True).start()
-        WORKERS[contender](url, map(arguments, range(jobs)))
+    if contender != "Joblane":  # Its jobs run in another process, which is watched there.
+        watch_draining(url, lambda: os._exit(0))  # An orderly stop would wait for long polls.
+    WORKERS[contender](url, map(arguments, range(jobs)))
 
 
 if __name__ == "__main__":

@@ -11,14 +11,18 @@ LOADS = [(1, 0.002), (10, 0.02), (10, 0.2), (500, 0.2)]
 SECONDS = 2
 
 
-def measure(load):
-    threads, seconds = load
-    jobs = round(SECONDS * threads / seconds)
+def rate(job, amount, jobs, *flags):
     with slow_sqs() as (endpoint, _):
         # The project's own interpreter, which has the `cli` extra.
-        result, _ = probe("busy", threads, seconds, jobs, endpoint=endpoint, python=sys.executable)
-    verify_ran(f"{threads} threads", result, jobs)
+        arguments = (job, amount, jobs, *flags)
+        result, _ = probe("busy", *arguments, endpoint=endpoint, python=sys.executable)
+    verify_ran(" ".join(map(str, arguments)), result, jobs)
     return jobs / result["seconds"]
+
+
+def measure(load):
+    threads, seconds = load
+    return rate("wait", seconds, round(SECONDS * threads / seconds), "--concurrency", threads)
 
 
 def rows(quick):

@@ -1,4 +1,4 @@
-"""One process with ten threads drains a queue. Joblane logs and meters; the peers do neither."""
+"""One process with ten threads drains a queue. Joblane also logs, meters and supervises."""
 
 from statistics import median
 

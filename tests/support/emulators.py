@@ -109,3 +109,12 @@ def sam(*arguments, cwd, endpoint=None, env=None, **more):
         )
     assert done.returncode == 0, _without_progress(done.stdout + done.stderr)[-6000:]
     return done.stdout + done.stderr
+
+
+def is_alive(pid):
+    """Where /proc tells of one, a zombie counts as ended."""
+    try:
+        os.kill(int(pid), 0)
+        return not (Path("/proc").is_dir() and ") Z " in Path(f"/proc/{pid}/stat").read_text())
+    except (ProcessLookupError, FileNotFoundError):
+        return False

@@ -13,12 +13,17 @@ import click
 from watchfiles import PythonFilter, watch
 
 from joblane.backends.sqlite import SqliteBackend
-from joblane.cli import options
+from joblane.cli import dev_queue, options
+from joblane.cli.terminal import text_telemetry
 from joblane.core.ports import Address
 from joblane.deploy.project import Project
 from joblane.model.queue import Queue
+from joblane.supervision.supervisor import TICK, Supervisor
 
 DEFAULT_FILE = ".joblane/local.db"
+#: How long jobs may take to finish when their process must end.
+_PATIENCE = 3
+_NOT_LOADED = "The app did not load. Jobs stay queued until the code changes."
 
 
 @click.command()
@@ -27,82 +32,76 @@ DEFAULT_FILE = ".joblane/local.db"
 @options.with_project
 def dev(project: Project, until_idle: bool, tracebacks: bool) -> None:
     """Run queues, schedules and retries on this machine, reloading changed code."""
-    supervisor = _Supervisor(project, tracebacks)
+    queues = _Queues(project, tracebacks)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        if not supervisor.load() and until_idle:
-            raise SystemExit(1)
+        queues.load()
         idle = 0
         for changes in watch(
             project.root, watch_filter=PythonFilter(), rust_timeout=100, yield_on_timeout=True
         ):
             if changes:
                 click.echo("Code changed; reloading.")
-                supervisor.load()
-            supervisor.replace_ended()
+                queues.load()
+            if not queues.tend() and until_idle:
+                raise SystemExit(1)
             # Twice, since a job may move work to a queue that was counted before its own.
-            idle = idle + 1 if until_idle and supervisor.idle() else 0
+            idle = idle + 1 if until_idle and queues.are_idle() else 0
             if idle == 2:
                 break
     except KeyboardInterrupt:
         pass
     finally:
-        supervisor.stop()
+        queues.stop()
 
 
-class _Supervisor:
+class _Queues:
     def __init__(self, project: Project, tracebacks: bool) -> None:
         path = os.path.abspath(os.environ.get("JOBLANE_LOCAL") or project.root / DEFAULT_FILE)
-        self._command = [sys.executable, "-m", "joblane.cli.dev_queue", project.app]
-        self._settings = {"anchor": int(time.time()), "tracebacks": tracebacks}
+        self._settings = {"app": project.app, "anchor": int(time.time()), "tracebacks": tracebacks}
         self._backend = SqliteBackend(path)
         # Bytecode is keyed by whole seconds, which would hide a quick second edit.
         self._environment = {**os.environ, "JOBLANE_LOCAL": path, "PYTHONDONTWRITEBYTECODE": "1"}
         self._queues: list[Queue] = []
-        self._children: dict[str, tuple[subprocess.Popen[bytes], float]] = {}
+        self._supervisor: Supervisor | None = None
         self._first = True
         click.echo(f"Enqueue from other processes with: export JOBLANE_LOCAL={path}")
 
-    def load(self) -> bool:
+    def load(self) -> None:
         """Start again on the code as it is now. If that does not import, wait for a change."""
         self.stop()
-        scout = self._spawn(stdout=subprocess.PIPE, first=self._first)
-        listing = scout.communicate()[0]
+        settings = json.dumps(self._settings | {"first": self._first})
+        command = [sys.executable, "-m", dev_queue.__name__, "scout", settings]
+        scout = subprocess.run(command, env=self._environment, stdout=subprocess.PIPE)
         if scout.returncode:
-            click.echo("The app did not load. Jobs stay queued until the code changes.")
-            return False
+            click.echo(_NOT_LOADED)
+            return
         self._first = False
-        found = json.loads(listing.splitlines()[-1])
+        found = json.loads(scout.stdout.splitlines()[-1])
         self._queues = [Queue(name, fifo=fifo) for name, fifo in found.items()]
         click.echo(f"Running queues: {', '.join(found)}.")
-        self._children = {name: (self._spawn(queue=name), time.monotonic()) for name in found}
-        return True
+        places = [self._settings | {"queue": name} for name in found]
+        self._supervisor = Supervisor(
+            dev_queue.__name__, places, _PATIENCE, text_telemetry(True), self._environment
+        )
 
-    def replace_ended(self) -> None:
-        for name, (child, born) in self._children.items():
-            if child.poll() is not None and time.monotonic() > born + 1:
-                click.echo(
-                    f"The process of queue {name!r} ended ({child.returncode}); replacing it."
-                )
-                self._backend.reclaim(child.pid)
-                self._children[name] = (self._spawn(queue=name), time.monotonic())
+    def tend(self) -> bool:
+        """Return whether the queues are being served."""
+        supervisor = self._supervisor
+        for child in supervisor.tend() if supervisor else ():
+            self._backend.reclaim(child.pid)
+        if supervisor and supervisor.problem and not supervisor.is_stopping:
+            click.echo(f"{supervisor.problem}\n{_NOT_LOADED}")
+            self.stop()
+        return self._supervisor is not None
 
-    def idle(self) -> bool:
+    def are_idle(self) -> bool:
         return not any(sum(self._backend.depth(Address(queue))) for queue in self._queues)
 
     def stop(self) -> None:
-        children = [child for child, _ in self._children.values()]
-        self._children = {}
-        for child in children:
-            child.terminate()
-        for child in children:
-            try:
-                child.wait(3)
-            except subprocess.TimeoutExpired:
-                child.kill()
-                child.wait()
-            self._backend.reclaim(child.pid)
-
-    def _spawn(self, stdout: int | None = None, **settings: object) -> subprocess.Popen[bytes]:
-        command = [*self._command, json.dumps(self._settings | settings)]
-        return subprocess.Popen(command, env=self._environment, stdout=stdout)
+        if supervisor := self._supervisor:
+            supervisor.stop()
+            while supervisor.children:
+                time.sleep(TICK)
+                self.tend()
+        self._supervisor = None

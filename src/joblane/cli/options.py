@@ -19,6 +19,8 @@ from joblane.units import DAY, HOUR, MINUTE
 Command = Callable[..., Any]
 
 _MAX_DATA = 8 * 2**20
+_BYTES = {"k": 2**10, "m": 2**20, "g": 2**30}
+_MOST_MEGABYTES = 10**6
 _UNITS = {"ms": 0.001, "": 1, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
 
 
@@ -45,6 +47,16 @@ def parse_duration(text: object) -> float:
     if not match:
         raise ValueError(f"{text!r} is not a duration such as 90, 30s, 5m, 2h or 7d")
     return float(match[1]) * _UNITS[match[2]]
+
+
+def parse_memory(text: object) -> float:
+    """Read megabytes, or a number with a unit such as MB, GiB or Gi, and return bytes."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmg])i?b?)?", str(text).strip().lower())
+    if not match:
+        raise ValueError(f"{text!r} is not an amount of memory such as 512, 512MB or 2GB")
+    if not match[2] and float(match[1]) > _MOST_MEGABYTES:
+        raise ValueError(f"{text} would be megabytes; write it with a unit, such as 512MB")
+    return float(match[1]) * _BYTES[match[2] or "m"]
 
 
 def _read_data(text: str) -> Any:

@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
-import logging
+import os
+import signal
 import sys
-from functools import partial
 from pathlib import Path
+from time import sleep
 from typing import Any
 
 import click
 
-from joblane.cli import options
-from joblane.cli.terminal import clean, text_telemetry
-from joblane.cli.worker_config import WorkerConfig
+from joblane.cli import options, worker_process
+from joblane.cli.terminal import clean
+from joblane.cli.worker_config import MAX_PROCESSES, Settings, read_settings
+from joblane.core.telemetry import Telemetry
 from joblane.deploy.project import Project
-from joblane.worker.health import is_fresh
+from joblane.errors import ConfigurationError
+from joblane.supervision.supervisor import TICK, Supervisor
+from joblane.worker.health import Health, is_fresh
+from joblane.worker.worker import SIGNALS
 
 
 @click.command()
 @click.argument("queues", nargs=-1, metavar="[QUEUE]...")
-@click.option("--concurrency", type=click.IntRange(1, 1000), help="Jobs at once.")
+@click.option("--concurrency", type=click.IntRange(1, 1000), help="Jobs at once in a process.")
+@click.option("--processes", type=click.IntRange(1, MAX_PROCESSES), help="[default: 1]")
+@click.option("--max-jobs", type=click.IntRange(0), help="Replace a process after so many jobs.")
+@click.option(
+    "--max-memory",
+    type=options.parse_memory,
+    metavar="SIZE",
+    help="Replace a process that has used this much.",
+)
 @click.option(
     "--config", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A YAML file."
 )
@@ -32,21 +45,61 @@ from joblane.worker.health import is_fresh
 @click.option("--health-port", type=click.IntRange(0, 65535), help="A port for HTTP probes.")
 @options.with_project
 def worker(project: Project, queues: tuple[str, ...], config: Path | None, **flags: Any) -> None:
-    """Run jobs in this process, from the named queues or from all."""
-    settings = WorkerConfig(project.router.registry, config, flags)
-    telemetry = project.router.system.telemetry
-    if (settings.top.log_format or ("text" if sys.stdout.isatty() else "json")) == "text":
-        telemetry = text_telemetry(tracebacks=True)
-    if settings.top.name:
-        telemetry.logger.addFilter(partial(_name_worker, settings.top.name))
-    system = options.use(project, overrides=settings.overrides, telemetry=telemetry)
-    system.backend  # noqa: B018  With nowhere to poll, say so in one line.
-    settings.worker(project.router, queues).run()
+    """Run jobs in child processes, from the named queues or from all."""
+    top = read_settings(config, flags)
+    top.log_format = top.log_format or ("text" if sys.stdout.isatty() else "json")
+    signals: list[int] = []
+    for number in SIGNALS:
+        signal.signal(number, lambda number, _: signals.append(number))
+    shared = {"app": project.app, "queues": queues, "file": config.name if config else ""}
+    # One process has the schedules, since without a table each would run every tick.
+    tops = [top, *[top.model_copy(update={"schedules": False})] * (top.processes - 1)]
+    places = [shared | {"top": each} for each in tops]
+    telemetry = worker_process.telemetry_for(top, Telemetry())
+    health = Health(
+        top.health_file, port=top.health_port, host=top.health_host, stuck_after=top.stuck_after
+    )
+    supervisor = Supervisor(
+        worker_process.__name__, places, top.shutdown_timeout, telemetry, os.environ
+    )
+    try:
+        _supervise(supervisor, health, top, signals, telemetry.logger)
+    except OSError as error:
+        raise ConfigurationError(f"The worker cannot go on: {error}.") from None
+    finally:
+        supervisor.kill()
+    if supervisor.problem:
+        raise ConfigurationError(supervisor.problem)
+    raise SystemExit(int(supervisor.has_failed))
 
 
-def _name_worker(name: str, record: logging.LogRecord) -> bool:
-    record.worker = name
-    return True
+def _supervise(
+    supervisor: Supervisor, health: Health, top: Settings, signals: list[int], logger: Any
+) -> None:
+    has_started = False
+
+    def healthy() -> bool:
+        able = (child.can_work(health.stuck_after) for child in supervisor.children)
+        return has_started and not supervisor.has_failed and any(able)
+
+    health.start(healthy)
+    while supervisor.children and len(signals) < 2:
+        supervisor.tend()
+        children = supervisor.children
+        if not has_started and children and all(child.is_working for child in children):
+            has_started = True
+            health.beat(healthy())
+            logger.info("worker started", extra={"processes": top.processes})
+        if (signals or supervisor.has_failed) and not supervisor.is_stopping:
+            running = sum(len(child.holdings.running) for child in children)
+            supervisor.stop()
+            logger.info("worker stopping", extra={"running": running})
+        health.beat(healthy())
+        sleep(TICK)
+    health.stop()
+    if len(signals) > 1:
+        raise SystemExit(128 + signals[1])
+    logger.info("worker stopped")
 
 
 @click.command()

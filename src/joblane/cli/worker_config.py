@@ -17,16 +17,20 @@ from pydantic import (
     model_validator,
 )
 
-from joblane.cli.options import parse_duration
+from joblane.cli.options import parse_duration, parse_memory
 from joblane.deploy import documents
 from joblane.errors import DeclarationError, suggest
 from joblane.model.queue import MAX_ENTRIES
 from joblane.model.registry import Registry
 from joblane.model.spec import JobSpec
 from joblane.router import Router
+from joblane.supervision.link import Link
+from joblane.supervision.serving import ChildWorker
 from joblane.units import seconds
-from joblane.worker import Health, IntervalSource, Source, SqsSource, Worker
+from joblane.worker import Health, IntervalSource, Source, SqsSource
 from joblane.worker.pool import Cap
+
+MAX_PROCESSES = 256
 
 
 def _or_off(read: Callable[[object], object]) -> BeforeValidator:
@@ -62,7 +66,12 @@ class _Queue(_Job):
     poll_wait: _Duration | None = None
 
 
-class _Top(_Queue):
+class Settings(_Queue):
+    """The top level of the file."""
+
+    processes: Annotated[int, BeforeValidator(str), Field(ge=1, le=MAX_PROCESSES)] = 1
+    max_jobs: Annotated[NonNegativeInt | None, _or_off(str)] = None
+    max_memory: Annotated[float | None, _or_off(parse_memory)] = None
     name: Annotated[str, BeforeValidator(str)] = ""
     log_format: Annotated[
         Literal["text", "json"] | None, BeforeValidator(lambda v: str(v).lower())
@@ -77,22 +86,28 @@ class _Top(_Queue):
     jobs: dict[str, _Job | None] = {}
 
 
+def read_settings(path: Path | None, flags: Mapping[str, Any]) -> Settings:
+    """This needs no application, and so leaves the names of jobs and queues unchecked."""
+    try:
+        top = Settings.model_validate(documents.read(path) if path else {})
+    except ValidationError as error:
+        raise _explained(path.name if path else "", error) from None
+    return top.model_copy(update={name: flag for name, flag in flags.items() if flag is not None})
+
+
 class WorkerConfig:
     """A job's override wins, then its queue's, then a flag, a top-level key, and the code."""
 
-    def __init__(self, registry: Registry, path: Path | None, flags: Mapping[str, Any]) -> None:
-        self._file = path.name if path else ""
-        try:
-            top = _Top.model_validate(documents.read(path) if path else {})
-        except ValidationError as error:
-            raise self._explained(error) from None
-        self._check_names("queues", top.queues, registry.queues)
-        self._check_names("jobs", top.jobs, registry.jobs)
-        self.top = top.model_copy(update={k: v for k, v in flags.items() if v is not None})
+    def __init__(self, registry: Registry, top: Settings, file: str) -> None:
+        sections = (("queues", top.queues, registry.queues), ("jobs", top.jobs, registry.jobs))
+        for section, given, known in sections:
+            for name in set(given).difference(known):
+                raise _unknown(file, f"{section}.{name}", name, known)
+        self.top = top
         #: Each job with its timeout and backoff as they are set here.
         self.overrides = {name: self._overridden(spec) for name, spec in registry.jobs.items()}
 
-    def worker(self, router: Router, queues: Sequence[str]) -> Worker:
+    def worker(self, link: Link, router: Router, queues: Sequence[str]) -> ChildWorker:
         registry, top = router.registry, self.top
         sources: list[Source] = []
         caps: dict[str, list[Cap]] = {}
@@ -114,11 +129,13 @@ class WorkerConfig:
             polling = ("batch_size", "poll_wait", "rate", "concurrency")
             sources.append(SqsSource(queue, **{k: settings[k] for k in polling if k in settings}))
         if top.schedules:
-            sources.append(IntervalSource(router))
-        health = Health(
-            top.health_file, port=top.health_port, host=top.health_host, stuck_after=top.stuck_after
-        )
-        return Worker(router, sources, widest, health, top.shutdown_timeout, caps=caps)
+            sources.append(IntervalSource(router, since=link.orders.since))
+        options = {
+            "concurrency": widest,
+            "health": Health(stuck_after=top.stuck_after),
+            "caps": caps,
+        }
+        return ChildWorker(link, router, sources, top.max_jobs, top.max_memory, **options)
 
     def _of_queue(self, name: str) -> dict[str, Any]:
         return self.top.given | (self.top.queues.get(name) or _Queue()).given
@@ -135,20 +152,18 @@ class WorkerConfig:
             spec.retry = spec.retry._replace(backoff=settings["backoff"], max_backoff=longest)
         return spec
 
-    def _check_names(self, section: str, given: Collection[str], known: Collection[str]) -> None:
-        for name in set(given).difference(known):
-            raise self._unknown(f"{section}.{name}", name, known)
 
-    def _explained(self, error: ValidationError) -> DeclarationError:
-        first = error.errors()[0]
-        place = [str(step) for step in first["loc"]]
-        if first["type"] in ("extra_forbidden", "invalid_key"):
-            model = _Top if len(place) == 1 else _Queue if place[0] == "queues" else _Job
-            return self._unknown(".".join(place), place[-1], model.model_fields)
-        if first["type"] == "dict_type":
-            return DeclarationError(f"{self._file}: {'.'.join(place)} must hold keys and values.")
-        why = first["msg"].removeprefix("Value error, ")
-        return DeclarationError(f"{self._file}: {'.'.join(place)}: {why}.")
+def _explained(file: str, error: ValidationError) -> DeclarationError:
+    first = error.errors()[0]
+    place = [str(step) for step in first["loc"]]
+    if first["type"] in ("extra_forbidden", "invalid_key"):
+        model = Settings if len(place) == 1 else _Queue if place[0] == "queues" else _Job
+        return _unknown(file, ".".join(place), place[-1], model.model_fields)
+    if first["type"] == "dict_type":
+        return DeclarationError(f"{file}: {'.'.join(place)} must hold keys and values.")
+    why = first["msg"].removeprefix("Value error, ")
+    return DeclarationError(f"{file}: {'.'.join(place)}: {why}.")
 
-    def _unknown(self, place: str, key: str, known: Collection[str]) -> DeclarationError:
-        return DeclarationError(f"{self._file}: unknown key {place}. {suggest(key, known)}")
+
+def _unknown(file: str, place: str, key: str, known: Collection[str]) -> DeclarationError:
+    return DeclarationError(f"{file}: unknown key {place}. {suggest(key, known)}")

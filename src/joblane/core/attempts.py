@@ -11,7 +11,7 @@ from typing import Any
 
 from joblane.core.delivery import Delivery
 from joblane.core.failure import Failure, RecordedError
-from joblane.core.outcome import Dead, Outcome, decide, replay
+from joblane.core.outcome import Dead, Outcome, Retrying, decide, replay
 from joblane.core.ports import Key, Value
 from joblane.core.system import System
 from joblane.errors import CrashError
@@ -90,6 +90,12 @@ class Attempts:
         wait = self.retry.wait(self.number, self._system.chance())
         return decide(error, self.retry, wait, self.number >= self.allowed, self.state)
 
+    def retry_or_die(self, error: BaseException) -> Outcome:
+        """Return what a failure means that `Retry` cannot exclude."""
+        if self.number >= self.allowed:
+            return Dead(error)
+        return Retrying(error, self.retry.wait(self.number, self._system.chance()))
+
     def allow(self, more: int) -> None:
         self.allowed = self.number + more
 
@@ -126,6 +132,19 @@ class Attempts:
             crashes = self.history.get("crashes", 0) + (self.history.get("running") == "alone")
             running = "alone" if alone else "shared"
             await self.write(self.number, running=running, crashes=crashes, again=self.crashes > 0)
+
+    def resume(self) -> None:
+        """After `recall`: go on with a run that another process has begun, and perhaps claimed."""
+        running = (self.history or {}).get("running")
+        self.claimed = bool(running)
+        self.number -= running == "alone"
+
+    async def suspect(self, crashes: int) -> None:
+        """Say that the run has ended in one or two `crashes`, which may have been a neighbour's."""
+        history, self.claimed = self.history or {}, False
+        again = crashes > 1 or bool(history.get("again"))
+        known = history.get("crashes", 0)
+        await self.write(self.number, running="shared", crashes=known, again=again)
 
     async def write(self, runs: int, **more: Any) -> None:
         """Replace the history, if there is a table."""

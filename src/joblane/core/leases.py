@@ -10,6 +10,7 @@ from joblane.core.feature import Feature
 from joblane.core.outcome import Deferred, Outcome
 from joblane.core.ports import Value
 from joblane.core.table import Cell, Change
+from joblane.core.witness import Claim
 from joblane.model.message import new_id
 from joblane.model.queue import REMEMBERED
 
@@ -25,30 +26,43 @@ class Lease(Feature):
     held = False
     cell: Cell
 
+    def bid(self, cell: Cell) -> None:
+        """Say which item the run is about to ask for."""
+        self.cell, self.owner = cell, self.owner or new_id()
+        if witness := self.system.witness:
+            witness.claimed(self.run, Claim(cell.key, self.owner, self.prolonged))
+
     async def take(
         self, cell: Cell, claim: Callable[[Value], Value | None], expected: bool = False
     ) -> None:
         """Write what `claim` makes of the item. It sets `held` to say whether it got the lease."""
-        self.cell, self.owner = cell, self.owner or new_id()
+        self.bid(cell)
         await cell.update(claim, REMEMBERED, expected)
 
-    def prolonged(self, value: Value) -> Value | None:
-        """Return the item with the lease lasting until `until`, if it is still this run's."""
-        return {**value, "until": self.until()} if value.get("owner") == self.owner else None
+    @staticmethod
+    def prolonged(value: Value, owner: str, until: float) -> Value | None:
+        """Return the item with a lease lasting until `until`, if that is still `owner`'s."""
+        return {**value, "until": until} if value.get("owner") == owner else None
 
     async def release(self, outcome: Outcome) -> None:
         raise NotImplementedError
 
     async def renew(self) -> None:
-        if self.held:
+        def prolong(value: Value) -> Value | None:
             # A worker renews from another thread, which may come after the release.
-            await self.change(lambda value: self.prolonged(value) if self.held else None)
+            return self.prolonged(value, self.owner, self.until()) if self.held else None
+
+        if self.held:
+            await self.change(prolong)
 
     async def secure(self, outcome: Outcome) -> None:
         if self.run.watch.lingers:
             await self.renew()  # Its code may still run, so the lease must last.
             self.held = False
-        elif self.held:
+            return
+        if self.owner and self.system.witness:
+            self.system.witness.released(self.run)
+        if self.held:
             self.held = False
             await self.release(outcome)
 

@@ -40,6 +40,7 @@ from joblane.core.ports import Address
 from joblane.core.produce import pack, send
 from joblane.core.run import Run
 from joblane.core.system import System
+from joblane.core.witness import Witness
 from joblane.errors import ConfigurationError, JobTimeoutError
 from joblane.process.deadline import Bounds, Gone, watchdog
 
@@ -83,7 +84,7 @@ class Lifecycle:
     def __init__(self, system: System, courier: Courier, settled: Callable[[Run], None]) -> None:
         self._system = system
         self._courier = courier
-        self._settled = settled
+        self._settled = partial(_witnessed, system.witness, settled) if system.witness else settled
         self._last: _Ending | None = None
 
     def live(self, run: Run, terms: Terms) -> None:
@@ -93,6 +94,7 @@ class Lifecycle:
         if run.features or delivery.receives > 1 or delivery.refusal or delivery.problem:
             refusal = self._admit_beside_last(run)
         elif self._last:
+            self._take(run)
             self.rest()
         if refusal:
             self._end(run, terms, refusal, None)
@@ -124,6 +126,10 @@ class Lifecycle:
             outcome = outcome._replace(delay=max(outcome.delay, _UNTIL_THE_END))
         self._see_off([_Ending(run, Terms(urgent=True), _review(run, outcome))])
 
+    def _take(self, run: Run) -> None:
+        if self._system.witness:
+            self._system.witness.took(run)
+
     def _end(self, run: Run, terms: Terms, outcome: Outcome, raised: BaseException | None) -> None:
         delivery = run.delivery
         succeeded = outcome.kind == "finished" and outcome.error is None
@@ -138,6 +144,7 @@ class Lifecycle:
                 self.rest()  # Listeners belong to their job's turn, and may act on the next.
 
     def _admit_beside_last(self, run: Run) -> Outcome | None:
+        self._take(run)
         last = self._last
         # A duplicate should meet all that its twin has to write.
         if last and (last.run.id == run.id or any(each.urgent for each in last.run.features)):
@@ -187,20 +194,43 @@ def prepare(system: System, runs: Iterable[Run]) -> list[Run]:
     return runs
 
 
+async def recall(run: Run) -> ConfigurationError | None:
+    """Count the attempt, and add the features that its history asks for.
+
+    Return why the job cannot run without a table, if there is none.
+    """
+    lacking = _do_without_table(run)
+    await run.attempts.recall()
+    if run.attempts.history is not None and not run.delivery.problem:
+        for kind in run.system.features.kinds:
+            if kind.joins(run):
+                run.feature(kind)
+    return lacking
+
+
+def failed(run: Run, error: BaseException) -> Outcome:
+    """Return what an error of the job's means."""
+    fatal = run.delivery.spec.shutdown_on if run.delivery.spec else ()
+    if fatal and any(isinstance(each, fatal) for path in paths(error) for each in path):
+        run.fatal = error
+    return run.attempts.decide(error)
+
+
+def _witnessed(witness: Witness, settled: Callable[[Run], None], run: Run) -> None:
+    witness.settled(run)
+    settled(run)
+
+
 async def _admit(run: Run) -> Outcome | None:
     """Return None to let the job run, or else what becomes of it."""
     delivery, attempts = run.delivery, run.attempts
     try:
-        lacking = _do_without_table(run)
         if delivery.refusal:
+            _do_without_table(run)
             return delivery.refusal
-        await attempts.recall()
+        lacking = await recall(run)
         if problem := delivery.problem or lacking:
             return attempts.decide(problem)
-        if attempts.history is not None:
-            for kind in run.system.features.kinds:
-                if kind.joins(run):
-                    run.feature(kind)
         if early := attempts.early:
             return Deferred("it is not due yet", early)
         run.watch.start(delivery.spec.timeout if delivery.spec else None)
@@ -215,7 +245,7 @@ async def _admit(run: Run) -> Outcome | None:
         await attempts.claim(run.watch.bounds.alone)
     except Exception as error:
         run.fault("the job could not be started", error)
-        return Deferred("the job could not be started", min(5 * delivery.receives, 300))
+        return Deferred("the job could not be started", _soon(run))
     return None
 
 
@@ -248,6 +278,8 @@ def _attempt(run: Run, terms: Terms) -> tuple[Outcome, BaseException | None]:
             system.drive(
                 run.logging_failure("what the run holds could not be renewed", run.renew())
             )
+    if system.witness:
+        system.witness.began(run)
     try:
         # In a context of its own, so that no job sees another's context variables.
         outcome = copy_context().run(watchdog.call, watch, perform, run)
@@ -255,18 +287,14 @@ def _attempt(run: Run, terms: Terms) -> tuple[Outcome, BaseException | None]:
         raise
     except BaseException as error:
         run.duration = monotonic() - began
-        return (_stopped(run, error, late) if watch.stopped else _failed(run, error)), error
+        return (_stopped(run, error, late) if watch.stopped else failed(run, error)), error
+    finally:
+        if system.witness:
+            system.witness.returned(run)
     run.duration = monotonic() - began
     if watch.stopped:
         return _stopped(run, None, late), None
     return outcome, outcome.error if outcome.kind == "dead" else None
-
-
-def _failed(run: Run, error: BaseException) -> Outcome:
-    fatal = run.delivery.spec.shutdown_on if run.delivery.spec else ()
-    if fatal and any(isinstance(each, fatal) for path in paths(error) for each in path):
-        run.fatal = error
-    return run.attempts.decide(error)
 
 
 def _stopped(run: Run, where: BaseException | None, late: bool) -> Outcome:
@@ -277,7 +305,7 @@ def _stopped(run: Run, where: BaseException | None, late: bool) -> Outcome:
         return Deferred("its neighbours used up the invocation")
     limit = "the end of the invocation" if cut_short else "its timeout"
     error = JobTimeoutError(f"Job {run.name!r} timed out after {run.duration:.1f} s, at {limit}.")
-    return _failed(run, error.with_traceback(where.__traceback__ if where else None))
+    return failed(run, error.with_traceback(where.__traceback__ if where else None))
 
 
 def _review(run: Run, outcome: Outcome) -> Outcome:
@@ -373,8 +401,7 @@ async def _pass_on(run: Run, outcome: Finished | Skipped) -> tuple[Outcome, bool
             # So that a redelivery passes it on without running the job again.
             writing = run.attempts.write(run.attempts.number - 1, result=result)
             await run.logging_failure("the result could not be written down", writing)
-        wait = min(5 * run.delivery.receives, 900)
-        return Deferred("the result could not be passed on", wait, result=result), False
+        return Deferred("the result could not be passed on", _soon(run), result=result), False
     return outcome, True
 
 
@@ -401,23 +428,28 @@ async def _bury(run: Run, outcome: Dead) -> bool:
 
 
 async def _put_back(run: Run, outcome: Waiting) -> tuple[Outcome, bool]:
-    wait: Waiting | None = outcome
+    wait = outcome
     try:
         for feature in reversed(run.features):
-            if wait is None or (wait := await feature.postpone(wait)) is None:
+            if (instead := await feature.postpone(wait)) is None:
                 return outcome, True
+            wait = instead
     except Exception as error:
         run.fault("the wait could not be arranged", error)
         if isinstance(outcome, Deferred):
-            wait = Deferred(outcome.reason, min(outcome.delay, 5 * run.delivery.receives, 300))
+            wait = Deferred(outcome.reason, min(outcome.delay, _soon(run)))
             await run.logging_failure("the wait could not be written down", run.attempts.remember())
-    assert wait
     run.wait = None if isinstance(wait, Snoozed) else wait
     try:
         return outcome, await postpone.postpone(run, wait)
     except Exception as error:  # A direct run has no message to fall back on.
         run.fault("the job could not be sent on", error)
         return Failed(error), False
+
+
+def _soon(run: Run) -> float:
+    """Return how long a message waits after a call has failed."""
+    return min(5 * run.delivery.receives, 300)
 
 
 async def _commit(run: Run, outcome: Outcome) -> None:

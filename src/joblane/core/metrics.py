@@ -4,7 +4,6 @@ They obey Powertools' variables. Its writer is not used, since importing it woul
 to the cold start of a function whose jobs succeed.
 """
 
-import os
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
@@ -13,6 +12,8 @@ from joblane.core.delivery import Delivery
 from joblane.core.outcome import Finished, Outcome
 
 NAMESPACE = "Joblane"
+#: The variables that say where metrics go. A stack has an output for each.
+VARIABLES = ("POWERTOOLS_METRICS_NAMESPACE", "POWERTOOLS_SERVICE_NAME")
 #: Summed over any period, this is above zero only if over nine runs in ten failed.
 NET_FAILURES = "NetFailures"
 _WEIGHTS = {"retrying": 1, "dead": 1, "failed": 1, "finished": -9, "snoozed": -9, "handed_off": -9}
@@ -76,9 +77,9 @@ def are_disabled(variables: Mapping[str, Any]) -> bool:
 class Records:
     """Makes the records of one process."""
 
-    def __init__(self) -> None:
-        self._namespace = os.environ.get("POWERTOOLS_METRICS_NAMESPACE") or NAMESPACE
-        service = os.environ.get("POWERTOOLS_SERVICE_NAME")
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self._namespace = variables.get("POWERTOOLS_METRICS_NAMESPACE") or NAMESPACE
+        service = variables.get("POWERTOOLS_SERVICE_NAME")
         self._service = {"service": service} if service else {}
 
     def of(self, job: str, measures: Measures) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What the core needs from a backend."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
 
@@ -119,6 +119,9 @@ class Backend(Protocol):
     @property
     def stage(self) -> str | None:
         """The stage that these queues belong to, if one is named."""
+
+    def metrics_variables(self) -> Mapping[str, str]:
+        """Return the settings under which these queues' alarms look for metrics."""
 
     def soon(self, work: Callable[[], None]) -> None:
         """Do some work now or, if calls are slow, on another thread once more has gathered."""

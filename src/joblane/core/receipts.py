@@ -57,7 +57,11 @@ def hide(runs: Sequence[Run], seconds: int | None = None) -> list[Run]:
 
 def delete(runs: Sequence[Run]) -> list[Run]:
     def call(backend: Backend, source: Address, chunk: Sequence[Run]) -> dict[int, Rejection]:
-        return backend.delete(source, [run.delivery.record["receiptHandle"] for run in chunk])
+        rejected = backend.delete(source, [run.delivery.record["receiptHandle"] for run in chunk])
+        if witness := chunk[0].system.witness:
+            again = {index for index, why in rejected.items() if why.retryable}
+            witness.deleted(run for index, run in enumerate(chunk) if index not in again)
+        return rejected
 
     return _in_batches(runs, call, "a settled message could not be deleted, and may come again")
 

@@ -124,6 +124,8 @@ class Run:
     def extend(self, seconds: float) -> None:
         """Have at least this long left, as far as the invocation allows."""
         self.watch.extend(monotonic() + seconds)
+        if self.system.witness and not (self.watch.returned or self.watch.forked):
+            self.system.witness.began(self)
         self.system.drive(self.renew())
 
     async def renew(self) -> None:

@@ -16,6 +16,7 @@ from joblane.core.clock import Clock
 from joblane.core.ports import Backend, Key, Store
 from joblane.core.table import Cell, Table
 from joblane.core.telemetry import Telemetry
+from joblane.core.witness import Witness
 from joblane.errors import ConfigurationError
 from joblane.model.registry import Registry
 from joblane.model.spec import JobSpec
@@ -55,6 +56,8 @@ class System:
     sandboxed: bool = False
     #: Hears that the queue will never take a deletion or a change of visibility.
     refused: Callable[[ConfigurationError], None] | None = None
+    #: A supervisor, which answers for this process if it freezes or dies.
+    witness: Witness | None = None
     _shared: WeakValueDictionary[Hashable, Any] = field(
         init=False, default_factory=WeakValueDictionary
     )

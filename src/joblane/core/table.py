@@ -59,7 +59,7 @@ class Cell:
 
     def __init__(self, table: Table, key: Key) -> None:
         self._table = table
-        self._key = key
+        self.key = key
         self._seen: Item | None = None
         #: When that was, or None if the item may be anything.
         self._seen_at: float | None = None
@@ -86,7 +86,7 @@ class Cell:
 
     def look(self) -> Shared[None]:
         """Read the item ahead of an update."""
-        return Shared(self._look).on(self._key)
+        return Shared(self._look).on(self.key)
 
     def update(self, change: Change, lifetime: Lifetime, expected: bool = False) -> Merged[Value]:
         """Apply `change`, and give the item's value after it.
@@ -94,14 +94,14 @@ class Cell:
         Unless the item is `expected`, the first guess is that it is absent. A wrong guess costs
         a write, which is five reads.
         """
-        return Merged(self._update, item=_Update(change, lifetime, expected)).on(self._key)
+        return Merged(self._update, item=_Update(change, lifetime, expected)).on(self.key)
 
     def _look(self) -> None:
         with self._lock:
             self._read()
 
     def _read(self) -> None:
-        self._seen, self._seen_at = self._table.store().get(self._key), self._table.clock.now()
+        self._seen, self._seen_at = self._table.store().get(self.key), self._table.clock.now()
 
     def _update(self, updates: list[_Update]) -> list[Any]:
         self._waiting += updates
@@ -128,7 +128,7 @@ class Cell:
             if changed:
                 value, lifetime = changed
                 expires = table.clock.now() + lifetime
-                written, self._seen = table.store().swap(self._key, self._seen, value, expires)
+                written, self._seen = table.store().swap(self.key, self._seen, value, expires)
                 self._seen_at = table.clock.now()
                 if written:
                     return results

@@ -48,6 +48,8 @@ class Telemetry:
         self.line_per_job = line_per_job
         self.given_logger = self._logger = logger
         self.metrics = metrics
+        #: What holds for metrics where a variable is not set.
+        self.defaults: Mapping[str, str] = {}
         self._warned: set[str] = set()
 
     @property
@@ -103,7 +105,8 @@ class Telemetry:
 
     @cached_property
     def _records(self) -> Records | None:
-        return Records() if self.metrics and not are_disabled(os.environ) else None
+        variables = {**self.defaults, **{name: text for name, text in os.environ.items() if text}}
+        return Records(variables) if self.metrics and not are_disabled(variables) else None
 
 
 def _failure_fields(error: BaseException) -> dict[str, str]:

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from joblane.backends.aws.settings import output_name
+from joblane.core.metrics import NAMESPACE, VARIABLES
 from joblane.deploy import alarms, bundle, dashboard, limits, names, policies, queues, schedules
 from joblane.deploy.dashboard import Metrics
 from joblane.deploy.draft import KEPT, Draft
@@ -70,6 +71,7 @@ class Template:
             output_name(variable): {"Description": variable, "Value": value}
             for variable, value in (self.variables | dead).items()
         }
+        outputs |= self._metrics_outputs()
         functions = [names.of(queue, "Function") for queue in self.served]
         for name in (*functions, *_POLICIES, names.ALARM_TOPIC):
             outputs[name] = {"Value": ref(name)}
@@ -95,6 +97,17 @@ class Template:
             "Conditions": {"HasAlarmEmail": {"Fn::Not": [{"Fn::Equals": [ref("AlarmEmail"), ""]}]}},
             "Resources": {},
             "Outputs": outputs,
+        }
+
+    def _metrics_outputs(self) -> dict[str, Any]:
+        """Tell workers where metrics go, if that is not where they would guess."""
+        by_need = sorted(self.queues, key=lambda queue: not queue.worker_only)
+        usual = Metrics(NAMESPACE, ref("AWS::StackName"))
+        found = next(filter(None, (self._settings.metrics[each.name] for each in by_need)), usual)
+        return {
+            output_name(variable): {"Description": variable, "Value": value}
+            for variable, value, guess in zip(VARIABLES, found, usual, strict=True)
+            if value != guess
         }
 
     def _add_function(self, queue: Queue) -> None:

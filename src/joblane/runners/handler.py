@@ -86,6 +86,8 @@ class Handler:
 
     def _run(self, runs: list[Run], queue: Queue, concurrency: int, context: Any) -> Ended:
         seconds = _seconds_left(context, queue.timeout)
+        if self.system.witness:
+            self.system.witness.received(runs, queue.visibility)
         return Batch(self.system, runs, concurrency, seconds, self._pacing).run()
 
     def _find_source(self, arn: str, records: list[Record]) -> Address:

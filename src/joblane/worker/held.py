@@ -41,11 +41,12 @@ class Held:
     def __len__(self) -> int:
         return len(self._expiry) + len(self._returning) + self._deleter.pending
 
-    def add(self, runs: Sequence[Run]) -> None:
+    def add(self, runs: Sequence[Run], age: float) -> None:
+        """They may have been received as much as `age` seconds ago."""
         with self._lock:
             if runs and not self:
                 self._work.set()
-            self._expiry |= dict.fromkeys(runs, monotonic() + self.visibility)
+            self._expiry |= dict.fromkeys(runs, monotonic() + self.visibility - age)
 
     def lapsed(self, run: Run) -> bool:
         return self._expiry[run] <= monotonic()

@@ -26,10 +26,14 @@ class Interval(TypedDict, total=False):
 class IntervalSource:
     """Takes each job's interval, or a router, whose own schedules it then runs.
 
-    A job that is still running skips its turn. Runs are not retried.
+    A job that is still running skips its turn. Runs are not retried. A router's ticks count from
+    now, or from `since` in epoch seconds.
     """
 
-    def __init__(self, jobs: Mapping[str, Duration | Interval] | Router) -> None:
+    def __init__(
+        self, jobs: Mapping[str, Duration | Interval] | Router, *, since: float | None = None
+    ) -> None:
+        self._since = since
         self._router = jobs if isinstance(jobs, Router) else None
         given = {} if isinstance(jobs, Router) else jobs
         self._intervals = {name: _checked(name, each) for name, each in given.items()}
@@ -73,7 +77,7 @@ class IntervalSource:
         clock = self._system.clock
         specs = self._router.registry.jobs.values()
         staged = any(table.stages for spec in specs for table in spec.timetables)
-        ticker = Ticker(specs, self._system.stage if staged else None, clock.now())
+        ticker = Ticker(specs, self._system.stage if staged else None, self._since or clock.now())
         while ticker.next and not self._stopped.wait(min(max(ticker.next - clock.now(), 0), 10)):
             for spec, tick in ticker.due(clock.now()):
                 turn = (spec.name, tick["schedule"])

@@ -21,6 +21,7 @@ from joblane.core.system import System
 from joblane.errors import WorkerStoppingError
 from joblane.process.deadline import Abandoned, Bounds, watchdog
 from joblane.worker.overruns import Overruns
+from joblane.worker.pulse import Pulse
 
 #: How often waiting jobs are looked at again.
 TICK = 0.02
@@ -82,6 +83,9 @@ class Pool:
         self.overruns = Overruns(size)
         #: Called when a thread has been added.
         self.on_room: list[Callable[[], None]] = []
+        #: Hears of each run that has ended, or of None before one starts, and says if none may.
+        self.is_spent: Callable[[Run | None], bool] | None = None
+        self.pulse = Pulse()
         self._fail = fail
         self._caps = caps
         self._lock = threading.RLock()
@@ -99,6 +103,10 @@ class Pool:
         self._idle = 0
         self._tally = Tally()
         self._untallied: deque[Run] = deque()
+
+    @property
+    def unsettled(self) -> list[Run]:
+        return [*self._origins]
 
     def start(self) -> None:
         for _ in range(self.size):
@@ -157,6 +165,7 @@ class Pool:
 
     def tend(self) -> None:
         """Let in what has become due."""
+        self.pulse.beat()
         with self._lock:
             while self._later and self._later[0][0] <= monotonic():
                 self._lanes.add([heapq.heappop(self._later)[2]])
@@ -215,15 +224,22 @@ class Pool:
     def _wait(self) -> bool:
         """Wait until there may be a job to start. Return False once the pool is closed."""
         with self._lock:
-            if not self.closed and self._lanes.find(self._has_company(None), self._allows) < 0:
+            is_held = self._is_held or self._lanes.find(self._has_company(None), self._allows) < 0
+            if is_held and not self.closed:
                 self._idle += 1
                 self._changed.wait()
                 self._idle -= 1
                 self._rousing = False
             return not self.closed
 
+    @property
+    def _is_held(self) -> bool:
+        return self.closed or bool(self.is_spent and self.is_spent(None))
+
     def _take(self, lifecycle: Lifecycle) -> tuple[Run, Terms] | tuple[None, None]:
-        run = None if self.closed else self._lanes.take(self._has_company(lifecycle), self._allows)
+        run = (
+            None if self._is_held else self._lanes.take(self._has_company(lifecycle), self._allows)
+        )
         if run is None:
             return None, None
         self.last_start = monotonic()
@@ -263,6 +279,8 @@ class Pool:
     def _leave(self, run: Run) -> bool:
         for cap in self.running.pop(run):
             cap.leave()
+        if self.is_spent:
+            self.is_spent(run)
         return self.overruns.forget(run)
 
     def _give_back(self, runs: Iterable[tuple[Run, Outcome]]) -> None:

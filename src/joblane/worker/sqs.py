@@ -6,7 +6,7 @@ import logging
 import math
 import threading
 from collections.abc import Callable
-from time import monotonic
+from time import monotonic, sleep
 
 from joblane.core.decode import Decoder
 from joblane.core.lifecycle import prepare
@@ -19,11 +19,13 @@ from joblane.process.threads import spawn
 from joblane.units import Duration, count, seconds
 from joblane.worker.held import Held
 from joblane.worker.intake import Intake
-from joblane.worker.pool import QUICK, Cap, Origin
+from joblane.worker.pool import QUICK, TICK, Cap, Origin
 
 # Short, and extended, so that a killed worker's messages soon come back.
 _SHORTEST_VISIBILITY, _LONGEST_VISIBILITY = 2, 30
 _MAX_POLLERS = 4
+#: A receive that takes longer has found the queue empty.
+_PROMPT = 0.3
 
 
 class SqsSource:
@@ -61,6 +63,8 @@ class SqsSource:
         self._idle_pollers = 0
         self._quick = self._backlog = False
         self._asked = 0
+        #: When each receive that is under way began.
+        self._receiving: list[float] = []
         self._held: Held | None = None
 
     def start(
@@ -92,6 +96,9 @@ class SqsSource:
             self._room.notify_all()
 
     def close(self) -> None:
+        # What a receive brings after the process has ended would stay hidden for its visibility.
+        while any(monotonic() < began + _PROMPT for began in [*self._receiving]):
+            sleep(TICK)
         if self._held is not None:
             self._held.close(5)
 
@@ -99,9 +106,9 @@ class SqsSource:
         failures, last_answer = 0, monotonic()
         try:
             while wanted := self._ask():
-                began = monotonic()
+                self._receiving.append(began := monotonic())
                 try:
-                    pause = self._receive(held, wanted)
+                    pause = self._receive(held, wanted, began)
                     failures, last_answer = 0, monotonic()
                 except BackendError as error:
                     last_answer = last_answer if failures else began
@@ -112,6 +119,8 @@ class SqsSource:
                     self._logger.warning(
                         "polling paused", extra={"queue": self._name, "error": str(error)}
                     )
+                finally:
+                    self._receiving.remove(began)
                 if pause:
                     self._stopped.wait(pause)
         except Exception as error:
@@ -154,14 +163,16 @@ class SqsSource:
             return 0
         return min(max(free, 0), self._batch_size)
 
-    def _receive(self, held: Held, wanted: int) -> float:
+    def _receive(self, held: Held, wanted: int, began: float) -> float:
         """Take one batch, and return how long to pause."""
         records: list[Record] = []
         try:
             backend = self._system.backend
             records = backend.receive(self._source, wanted, self._poll_wait, held.visibility)
             runs = [*map(Decoder(self._system, self._source), records)]
-            held.add(runs)
+            if self._system.witness:
+                self._system.witness.received(runs, held.visibility)
+            held.add(runs, self._pool.pulse.frozen_since(began))
         finally:
             with self._lock:
                 self._asked -= wanted

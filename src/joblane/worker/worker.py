@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import dataclasses
 import inspect
+import logging
 import os
 import signal
 import threading
@@ -24,7 +25,7 @@ from joblane.worker.health import Health
 from joblane.worker.intake import Intake, Source
 from joblane.worker.pool import TICK, Cap, Pool
 
-_SIGNALS = [
+SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGQUIT") if hasattr(signal, name)
 ]
 _BEAT = 0.5
@@ -37,6 +38,8 @@ class Worker:
     With `exit_process`, a signal or a failure ends the process once the worker has stopped.
     `async with` runs async jobs on the caller's event loop. `caps` is for `joblane worker`.
     """
+
+    _log_level = logging.INFO
 
     def __init__(
         self,
@@ -88,8 +91,7 @@ class Worker:
         jammed = (
             patience is not None and self.running >= pool.size and now - pool.last_start > patience
         )
-        stuck = pool.overruns.are_crippling
-        return now - self._last_beat < _SILENT and not (stuck or jammed)
+        return now - self._last_beat < _SILENT and not (self._is_crippled or jammed)
 
     def start(self) -> None:
         """Start the sources in order, and return. If one fails, so does the worker."""
@@ -98,10 +100,11 @@ class Worker:
         self._last_beat = monotonic()
         if self._handle_signals and threading.current_thread() is threading.main_thread():
             self._has_signals = True
-            for number in _SIGNALS:
+            for number in SIGNALS:
                 forks.handle_signal(number, self._on_signal)
         try:
             with self._starting:
+                self._name_metrics()
                 self._start()
         except Exception as error:
             self._note_failure(error)
@@ -121,9 +124,7 @@ class Worker:
     def fail(self, error: BaseException) -> None:
         """Log the error, become unhealthy and stop. It returns at once, so jobs may call it."""
         self._note_failure(error)
-        self._should_exit = self._exit_process
-        self.pool.closed = True
-        spawn(self._shut_down)
+        self._wind_down()
 
     def run(self) -> int:
         """Start, and block until stopped. Return 1 after a failure, and otherwise 0."""
@@ -156,6 +157,10 @@ class Worker:
     def _code(self) -> int:
         return int(self.error is not None)
 
+    @property
+    def _is_crippled(self) -> bool:
+        return self.pool.overruns.are_crippling
+
     def _make_pool(self, **collaborators: Any) -> Pool:
         self._system = dataclasses.replace(self._system, **collaborators)
         return Pool(self._system, self._size, self.fail, self._caps)
@@ -170,9 +175,19 @@ class Worker:
         self._health.beat(self.healthy)
         spawn(self._every, TICK, self.pool.tend)
         spawn(self._every, _BEAT, self._beat)
-        spawn(self._every, _BEAT / 5, self.pool.watch_overruns)
+        spawn(self._every, _BEAT / 5, self._watch_overruns)
         spawn(self._renew_leases)
-        logger.info("worker started", extra={"concurrency": self.pool.size})
+        self._log("worker started", concurrency=self.pool.size)
+
+    def _name_metrics(self) -> None:
+        if backend := self._system.connect():
+            self._system.telemetry.defaults = backend.metrics_variables()
+
+    def _log(self, text: str, **fields: Any) -> None:
+        self._system.telemetry.logger.log(self._log_level, text, extra=fields)
+
+    def _watch_overruns(self) -> None:
+        self.pool.watch_overruns()
 
     def _every(self, interval: float, chore: Callable[[], None]) -> None:
         try:
@@ -203,33 +218,47 @@ class Worker:
     def _on_signal(self, number: int, _: object) -> None:
         if self._signalled:
             os._exit(128 + number)
-        self._signalled, self._should_exit = True, self._exit_process
+        self._signalled = True
+        self._wind_down()
+
+    def _wind_down(self) -> None:
+        self._should_exit = self._exit_process
         self.pool.closed = True
         threading.Thread(target=self._shut_down, daemon=True).start()
 
     def _shut_down(self) -> None:
         if not self._stopping.acquire(blocking=False):
             return
-        logger, deadline = self._system.telemetry.logger, monotonic() + self._shutdown_timeout
-        logger.info("worker stopping", extra={"running": self.running})
+        deadline = monotonic() + self._shutdown_timeout
+        self._log("worker stopping", running=self.running)
         self.pool.closed = True
         stopped = spawn(self._stop_sources)
         self.pool.close()
-        idle = self.pool.wait_until_idle(deadline - monotonic())
+        idle = self._wait_for_jobs(deadline)
         self._guarded(stopped.result, max(deadline - monotonic(), 1))
         # An orderly exit would wait for whatever threads the unfinished jobs have started.
         exits = self._should_exit and not (self._blocking and idle) and not exiting.in_a_test()
         if exits:
-            self._guarded(self.pool.abandon_overruns)
+            self._guarded(self._abandon_jobs)
         for source in self._started:
             self._guarded(getattr(source, "close", lambda: None))
-        logger.info("worker stopped", extra={"unfinished": self.running})
+        self._log("worker stopped", unfinished=self.running)
         with self._beating:
             self.pool.flush()
             self._guarded(self._health.stop)
-            if exits:
-                exiting.exit_process(self._code)
-            self._stopped.set()
+            self._leave(exits)
+
+    def _wait_for_jobs(self, deadline: float) -> bool:
+        """Return whether they have all been settled."""
+        return self.pool.wait_until_idle(deadline - monotonic())
+
+    def _abandon_jobs(self) -> None:
+        self.pool.abandon_overruns()
+
+    def _leave(self, at_once: bool) -> None:
+        if at_once:
+            exiting.exit_process(self._code)
+        self._stopped.set()
 
     def _stop_sources(self) -> None:
         with self._starting:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import math
 import re
 import time
@@ -12,8 +13,9 @@ from typing import Any
 from joblane.backends.aws.clients import WIDTH, Clients, ServiceError
 from joblane.backends.aws.settings import Settings
 from joblane.backends.aws.store import DynamoStore
+from joblane.core import metrics
 from joblane.core.ports import Address, Depth, Outgoing, Record, Rejection, Store
-from joblane.errors import ConfigurationError, JoblaneError
+from joblane.errors import BackendError, ConfigurationError, JoblaneError
 from joblane.model.message import MAX_SCHEDULER_INPUT, for_scheduler, format_time, new_id
 from joblane.model.queue import MAX_DELAY, MAX_ENTRIES
 from joblane.process.threads import spawn
@@ -43,6 +45,15 @@ class AwsBackend:
     @property
     def stage(self) -> str | None:
         return self.settings.stage
+
+    def metrics_variables(self) -> dict[str, str]:
+        if not (stack := self.settings.stack):
+            return {}
+        # The stack may be named by its ARN. Its name is the service, unless its outputs differ.
+        found = {"POWERTOOLS_SERVICE_NAME": stack.split("/")[1] if "/" in stack else stack}
+        with contextlib.suppress(BackendError):
+            found |= {name: text for name in metrics.VARIABLES if (text := self.settings.get(name))}
+        return found
 
     def soon(self, work: Callable[[], None]) -> None:
         def linger() -> None:

@@ -56,6 +56,9 @@ class SqliteBackend:
     def stage(self) -> str | None:
         return os.environ.get("JOBLANE_STAGE")
 
+    def metrics_variables(self) -> dict[str, str]:
+        return {}
+
     def soon(self, work: Callable[[], None]) -> None:
         work()
 

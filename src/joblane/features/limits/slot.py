@@ -19,7 +19,7 @@ from joblane.features.limits import entries
 from joblane.features.limits.book import ASLEEP, HERE, Allowance, Book, Limit
 from joblane.features.limits.line import Line, joined_at, next_number
 from joblane.features.limits.siding import Siding
-from joblane.model.message import FLAG, NAME, digest, new_id, object_of
+from joblane.model.message import FLAG, NAME, digest, object_of
 from joblane.model.parts import identity
 from joblane.model.signature import Signature
 from joblane.model.spec import JobSpec
@@ -97,7 +97,7 @@ class Slot(Lease):
         if name is None:
             return None
         self._line = line = Line.named(self.system, name)
-        self.cell, self.owner = line.cell, new_id()
+        self.bid(line.cell)
         waited = place and not place.get("used")
         self._number = place["number"] if place and waited else next_number(self.system.clock)
         self.kept_since = joined_at(self._number) if waited else None
@@ -162,10 +162,11 @@ class Slot(Lease):
             await receipts.wake(self.system, where, _AFTER_A_FAULT)
             raise
 
-    def prolonged(self, value: Value) -> Value | None:
-        if not (held := value.get("holders", {}).get(self.owner)):
+    @staticmethod
+    def prolonged(value: Value, owner: str, until: float) -> Value | None:
+        if not (held := value.get("holders", {}).get(owner)):
             return None
-        return {**value, "holders": {**value["holders"], self.owner: [held[0], self.until()]}}
+        return {**value, "holders": {**value["holders"], owner: [held[0], until]}}
 
     async def release(self, outcome: Outcome) -> None:
         assert self._line
@@ -193,6 +194,9 @@ class Slot(Lease):
         """The line must not depend on a message that is about to go."""
         place, line, spec = self._place, self._line, self.run.delivery.spec
         if line and self._started_at is not None:
+            await line.tend(self._allowance)
+        elif self.run.started and not self._allowance and (line := self._own_line()):
+            await line.cell.look()  # Its process has ended, and its slot has been freed for it.
             await line.tend(self._allowance)
         if not place:
             return
@@ -299,15 +303,20 @@ class Slot(Lease):
         """Return whether a FIFO job has gone into its group's siding, bound for its line."""
         siding, line = self._siding, self._line
         if siding and siding.holds(outcome):
-            with contextlib.suppress(Exception):  # That is for its own turn to raise.
-                name = self._find_allowance()
-                line = Line.named(self.system, name) if name else None
+            line = self._own_line()
         elif outcome is not self._refusal or self._is_asleep or self.kept_since:
             return False
         if not (siding and line and await siding.keep(outcome, line.name, self._number)):
             return False
         await line.tend(self._allowance)
         return True
+
+    def _own_line(self) -> Line | None:
+        """Return the line of a run that was not admitted here. An error is for `admit` to raise."""
+        with contextlib.suppress(Exception):
+            if name := self._find_allowance():
+                return Line.named(self.system, name)
+        return None
 
     @property
     def _siding(self) -> Siding | None:

@@ -1,0 +1,17 @@
+"""Running `joblane worker` from a probe, until its application has seen enough."""
+
+import os
+import signal
+import subprocess
+import sys
+
+
+def run(app, *flags, **variables):
+    """The application's module gets `variables`, and calls `stop` when it is done."""
+    command = [sys.executable, "-m", "joblane", "worker", "--app", app, *map(str, flags)]
+    env = os.environ | {name: str(value) for name, value in variables.items()}
+    subprocess.run(command, env=env, check=True)
+
+
+def stop():
+    os.kill(os.getppid(), signal.SIGTERM)

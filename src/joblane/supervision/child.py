@@ -1,0 +1,191 @@
+"""One child process, as its supervisor sees it."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from math import inf
+from time import monotonic, sleep, time
+from typing import Any
+
+from joblane.core.inquest import Holding
+from joblane.supervision.holdings import Holdings
+from joblane.supervision.link import Orders
+
+#: How long a child that has no job left may take to exit.
+_EXITING = 5
+#: After so long a silence, an overdue job can be stopped only from here.
+_FROZEN = 2
+#: How long a child may be silent with no job running, or take to start, and still count as well.
+_IDLE_SILENCE, _STARTING = 5, 15
+_BUFFER = 2**16
+
+
+class Child:
+    """It leads a process group, and nothing in that group outlives it."""
+
+    #: Its variables once the application had loaded, which may have set some.
+    environment: Mapping[str, str] | None = None
+    is_working = has_failed = is_suspended = False
+    #: Why it takes no more work, and since when by the system's clock.
+    reason: str | None = None
+    idle_since: float | None = None
+    _is_well = True
+    _ends_on_purpose = False
+    _jobs_end_by = inf
+
+    def __init__(self, module: str, orders: Orders, environment: Mapping[str, str]) -> None:
+        self.orders, self.holdings = orders, Holdings(orders.visibility)
+        self.born = self._heard = monotonic()
+        self._socket, theirs = socket.socketpair()
+        lifeline, self._lifeline = os.pipe()
+        descriptors = (theirs.fileno(), lifeline)
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", module, *map(str, descriptors)],
+            env=environment,
+            pass_fds=descriptors,
+            start_new_session=True,
+        )
+        theirs.close()
+        os.close(lifeline)
+        self.pid = self._process.pid
+        self._listener = threading.Thread(target=self._listen, name="joblane-child", daemon=True)
+        self._listener.start()
+
+    @property
+    def silence(self) -> float:
+        return monotonic() - self._heard
+
+    def can_work(self, stuck_after: float | None) -> bool:
+        """A job may hold the GIL for as long as it may run."""
+        if self.is_suspended or self.environment is None:
+            return not self.is_suspended and monotonic() - self.born < _STARTING
+        if self.holdings.running and self.silence > _FROZEN:
+            return self.silence < (stuck_after or inf)
+        return self._is_well and self.silence < _IDLE_SILENCE
+
+    def to_keep(self) -> list[Holding]:
+        """Return what would lapse if it were left to the child."""
+        if self.environment is None:
+            return [*self.orders.estate] if self.silence > self._unattended else []
+        return self.holdings.under_way if self.silence > self._unattended else []
+
+    @property
+    def _unattended(self) -> float:
+        """A worker leaves no message with less than half of its visibility."""
+        return self.holdings.visibility / 6
+
+    def stop(self, seconds: float) -> None:
+        """Have it take no more work, and give its jobs so long to finish."""
+        self.allow(seconds)
+        if not self.orders.only_settles:
+            os.kill(self.pid, signal.SIGTERM)
+
+    def allow(self, seconds: float) -> None:
+        self._jobs_end_by = min(self._jobs_end_by, monotonic() + seconds)
+
+    def enforce(self, patience: float) -> None:
+        """Kill it if its time is up. A job that has overrun leaves the others `patience`."""
+        running = self.holdings.running
+        if any(run.overran for run in running):
+            self.allow(patience)
+        if self.silence > _FROZEN and self.holdings.has_overdue:
+            self.reason = self.reason or "it froze, and a job is past its timeout"
+            self.allow(0)
+        if monotonic() >= self._jobs_end_by + (0 if running else _EXITING):
+            self._ends_on_purpose = True
+            self.kill()
+
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+
+    def note_status(self, status: int) -> None:
+        """Take in what `waitpid` has said of it."""
+        self.is_suspended = os.WIFSTOPPED(status)
+        if os.WIFEXITED(status) or os.WIFSIGNALED(status):
+            self._process.returncode = os.waitstatus_to_exitcode(status)
+
+    @property
+    def code(self) -> int | None:
+        """Its exit code, or the negative of the signal that ended it."""
+        return self._process.returncode
+
+    @property
+    def crash(self) -> str | None:
+        """How it has ended, unless that was on purpose."""
+        code = self.code or 0
+        if self._ends_on_purpose:
+            return None
+        if code >= 0:
+            return f"exited with code {code}"
+        if code == -signal.SIGKILL:
+            return "was killed by SIGKILL, as happens when it runs out of memory,"
+        return f"was killed by {signal.Signals(-code).name if -code < 32 else f'signal {-code}'}"
+
+    def bury(self) -> list[Holding]:
+        """Once it has ended: end the rest of its group, and return what it has left."""
+        self.kill()
+        os.close(self._lifeline)
+        silence = self.silence
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RD)  # A fork that left the group may keep it open.
+        self._listener.join()
+        self._socket.close()
+        self.idle_since = self.idle_since or time()
+        if self.environment is None:
+            return [*self.orders.estate]
+        return self.holdings.estate(self.crash, min(silence, self.silence))
+
+    def loaded(self, environment: Mapping[str, str]) -> None:
+        self.environment, self.orders = environment, self.orders._replace(estate=())
+
+    def working(self) -> None:
+        self.is_working = True
+
+    def beat(self, is_well: bool) -> None:
+        self._is_well = is_well
+
+    def retiring(self, reason: str) -> None:
+        self.reason, self.idle_since = reason, time()
+
+    def failed(self) -> None:
+        self.has_failed = True
+
+    def leaving(self) -> None:
+        self._ends_on_purpose = True
+        self.allow(0 if self.holdings.running else _EXITING)
+
+    def _listen(self) -> None:
+        stream = io.BufferedReader(_Unhurried(self._socket), _BUFFER)
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            self._socket.sendall(pickle.dumps(self.orders))
+            while True:
+                for name, *details in pickle.load(stream):
+                    (getattr(self.holdings, name, None) or getattr(self, name))(*details)
+                self._heard = monotonic()
+
+
+class _Unhurried(io.RawIOBase):
+    """Lets news gather between reads, so that the supervisor does not wake for each job."""
+
+    def __init__(self, source: socket.socket) -> None:
+        self._source = source
+        self._pause = 0.0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        sleep(self._pause)
+        count = self._source.recv_into(buffer)
+        self._pause = 0.005 * (count < _BUFFER // 8)
+        return count

@@ -1,0 +1,160 @@
+"""Keeping a child at work in each place. No job, and none of the application, runs here."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from functools import cached_property
+from time import monotonic
+from typing import Any
+
+from joblane.core.inquest import Holding
+from joblane.core.leases import RENEWED
+from joblane.core.system import System
+from joblane.core.telemetry import Telemetry
+from joblane.process.threads import spawn
+from joblane.router import Router
+from joblane.supervision.child import Child
+from joblane.supervision.holdings import keep
+from joblane.supervision.link import Orders
+
+#: How often `tend` should be called.
+TICK = 0.05
+#: So many children in a row may die soon after their start, with no job to blame.
+_EARLY_DEATHS, _EARLY = 5, 10
+#: How long a child that only settles an estate may take to load and do it.
+_SETTLING = 5
+
+
+class Supervisor:
+    """Runs `module` once for each of `places`, which are the settings that each child gets.
+
+    When a child must end, its jobs have `patience` to finish.
+    """
+
+    def __init__(
+        self,
+        module: str,
+        places: Sequence[Mapping[str, Any]],
+        patience: float,
+        telemetry: Telemetry,
+        environment: Mapping[str, str],
+    ) -> None:
+        self._module, self._patience, self._telemetry = module, patience, telemetry
+        self._environment = dict(environment)
+        self._children = {place: self._start(Orders(each)) for place, each in enumerate(places)}
+        self._early_deaths: Counter[int] = Counter()
+        #: For each place, the last keeping of what its child holds, and when that began.
+        self._keeping: dict[int, tuple[Future[None], float]] = {}
+        self._variables: Mapping[str, str] = {}
+        self.is_stopping = self.has_failed = False
+        #: Why no child can be started, if that is so.
+        self.problem: str | None = None
+
+    @property
+    def children(self) -> list[Child]:
+        return [*self._children.values()]
+
+    def tend(self) -> list[Child]:
+        """Do what has become due, and return the children that have ended."""
+        self._reap()
+        ended = []
+        for place, child in [*self._children.items()]:
+            self._variables = child.environment or self._variables
+            if child.code is None:
+                child.enforce(self._patience)
+                self._keep(place, child)
+            else:
+                ended.append(child)
+                self._replace(place, child)
+            self.has_failed |= child.has_failed
+        return ended
+
+    def stop(self) -> None:
+        """Start no more work. `tend` must still be called until no child is left."""
+        if not self.is_stopping:
+            self.is_stopping = True
+            for child in self.children:
+                child.stop(self._patience)
+
+    def kill(self) -> None:
+        for child in self.children:
+            child.kill()
+
+    def _start(self, orders: Orders) -> Child:
+        return Child(self._module, orders, self._environment)
+
+    def _reap(self) -> None:
+        """A container's first process also inherits every orphan, and must reap those."""
+        known = {child.pid: child for child in self.children}
+        options = os.WNOHANG | os.WUNTRACED | os.WCONTINUED
+        for wanted in [-1] if os.getpid() == 1 else known:
+            with contextlib.suppress(ChildProcessError):
+                while (found := os.waitpid(wanted, options))[0]:
+                    if child := known.get(found[0]):
+                        child.note_status(found[1])
+
+    def _replace(self, place: int, child: Child) -> None:
+        estate, orders = child.bury(), child.orders
+        del self._children[place]
+        self._keeping.pop(place, None)
+        self._report(child, estate)
+        if not self.is_stopping:
+            self._judge(place, child)
+        ends = self.is_stopping or self.has_failed or child.has_failed
+        if not ends or (estate and not (self.problem or orders.only_settles)):
+            since = child.idle_since if child.is_working else orders.since
+            orders = Orders(orders.settings, estate, child.holdings.visibility, since, ends)
+            heir = self._children[place] = self._start(orders)
+            if ends:
+                heir.allow(_SETTLING)
+
+    def _report(self, child: Child, estate: Sequence[Holding]) -> None:
+        if child.environment is None or (self.is_stopping and not (estate and child.crash)):
+            return
+        logger = self._telemetry.logger
+        reason = f"it {child.crash.rstrip(',')}" if child.crash else child.reason
+        running = sorted({each.job for each in estate if each.running})
+        log = logger.error if running else logger.warning if child.crash else logger.info
+        fields = {"pid": child.pid, "reason": reason or "it was told to stop"}
+        log("worker process ended", extra=fields | ({"jobs": running} if running else {}))
+
+    def _judge(self, place: int, child: Child) -> None:
+        """Give up on children that cannot start. One that is killed may just be unlucky."""
+        has_loaded = child.environment is not None
+        early = not has_loaded or monotonic() - child.born < _EARLY
+        in_vain = early and child.crash and child.holdings.last_start is None
+        self._early_deaths[place] = self._early_deaths[place] + 1 if in_vain else 0
+        refused = not has_loaded and (child.code or 0) >= 0
+        if refused or self._early_deaths[place] == _EARLY_DEATHS:
+            times = "" if refused else f", as did the {_EARLY_DEATHS - 1} before it"
+            how = (child.crash or "").rstrip(",")
+            self.problem = f"A worker process could not start: it {how}{times}."
+            self.has_failed = True
+
+    def _keep(self, place: int, child: Child) -> None:
+        if not (holdings := child.to_keep()):
+            self._keeping.pop(place, None)
+            return
+        if last := self._keeping.get(place):
+            future, began = last
+            if not future.done() or monotonic() < began + (
+                1 if future.exception() else RENEWED / 4
+            ):
+                return
+        self._keeping[place] = spawn(self._keep_now, holdings), monotonic()
+
+    def _keep_now(self, holdings: Sequence[Holding]) -> None:
+        os.environ.update(self._variables)
+        try:
+            keep(self._system, holdings)
+        except Exception as error:
+            self._telemetry.fault("a frozen process's messages could not be kept", error)
+            raise
+
+    @cached_property
+    def _system(self) -> System:
+        return Router(logger=self._telemetry.logger).system
