@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from joblane.core.ports import Key, Value
@@ -26,8 +26,8 @@ class Claim(NamedTuple):
 class Witness(Protocol):
     """Hears of each run before anything can happen that only this process would know of."""
 
-    def received(self, runs: Iterable[Run], visibility: float) -> None:
-        """Their messages are hidden for so many seconds at a time."""
+    def received(self, runs: Sequence[Run], visibility: float) -> None:
+        """Their messages came from one queue, and are hidden for so many seconds at a time."""
 
     def took(self, run: Run) -> None:
         """The run's turn has come, and it makes calls before its job is called."""

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import os
 import pickle
 import signal
-import socket
 import subprocess
 import sys
-import threading
 from collections.abc import Mapping
 from math import inf
 from time import monotonic, sleep, time
-from typing import Any
 
 from joblane.core.inquest import Holding
+from joblane.process.threads import spawn
 from joblane.supervision.holdings import Holdings
+from joblane.supervision.journal import Journal
 from joblane.supervision.link import Orders
 
 #: How long a child that has no job left may take to exit.
@@ -26,7 +24,8 @@ _EXITING = 5
 _FROZEN = 2
 #: How long a child may be silent with no job running, or take to start, and still count as well.
 _IDLE_SILENCE, _STARTING = 5, 15
-_BUFFER = 2**16
+#: How long news may gather, unless there is a lot of it.
+_PAUSE, _PLENTY = 0.02, 2**19
 
 
 class Child:
@@ -45,20 +44,22 @@ class Child:
     def __init__(self, module: str, orders: Orders, environment: Mapping[str, str]) -> None:
         self.orders, self.holdings = orders, Holdings(orders.visibility)
         self.born = self._heard = monotonic()
-        self._socket, theirs = socket.socketpair()
-        lifeline, self._lifeline = os.pipe()
-        descriptors = (theirs.fileno(), lifeline)
+        journal, (given, giving), (lifeline, self._lifeline) = (
+            Journal.create(),
+            os.pipe(),
+            os.pipe(),
+        )
+        self._journal, descriptors = Journal(journal), (journal, given, lifeline)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", module, *map(str, descriptors)],
             env=environment,
             pass_fds=descriptors,
             start_new_session=True,
         )
-        theirs.close()
-        os.close(lifeline)
+        for descriptor in descriptors:
+            os.close(descriptor)
         self.pid = self._process.pid
-        self._listener = threading.Thread(target=self._listen, name="joblane-child", daemon=True)
-        self._listener.start()
+        self._listener = spawn(self._listen, giving)
 
     @property
     def silence(self) -> float:
@@ -135,15 +136,11 @@ class Child:
         """Once it has ended: end the rest of its group, and return what it has left."""
         self.kill()
         os.close(self._lifeline)
-        silence = self.silence
-        with contextlib.suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RD)  # A fork that left the group may keep it open.
-        self._listener.join()
-        self._socket.close()
+        self._listener.result()
         self.idle_since = self.idle_since or time()
         if self.environment is None:
             return [*self.orders.estate]
-        return self.holdings.estate(self.crash, min(silence, self.silence))
+        return self.holdings.estate(self.crash, self.silence)
 
     def loaded(self, environment: Mapping[str, str]) -> None:
         self.environment, self.orders = environment, self.orders._replace(estate=())
@@ -164,28 +161,16 @@ class Child:
         self._ends_on_purpose = True
         self.allow(0 if self.holdings.running else _EXITING)
 
-    def _listen(self) -> None:
-        stream = io.BufferedReader(_Unhurried(self._socket), _BUFFER)
-        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-            self._socket.sendall(pickle.dumps(self.orders))
-            while True:
-                for name, *details in pickle.load(stream):
-                    (getattr(self.holdings, name, None) or getattr(self, name))(*details)
+    def _listen(self, giving: int) -> None:
+        with contextlib.suppress(BrokenPipeError), open(giving, "wb") as stream:
+            pickle.dump(self.orders, stream)
+        read, has_ended = 0, False
+        while not has_ended:
+            has_ended, written = self.code is not None, self._journal.written
+            sleep(0.001)
+            for name, *details in self._journal.read(written):
+                (getattr(self.holdings, name, None) or getattr(self, name))(*details)
+            if written > read:
                 self._heard = monotonic()
-
-
-class _Unhurried(io.RawIOBase):
-    """Lets news gather between reads, so that the supervisor does not wake for each job."""
-
-    def __init__(self, source: socket.socket) -> None:
-        self._source = source
-        self._pause = 0.0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        sleep(self._pause)
-        count = self._source.recv_into(buffer)
-        self._pause = 0.005 * (count < _BUFFER // 8)
-        return count
+            sleep(_PAUSE * (written - read < _PLENTY and not has_ended))
+            read = written

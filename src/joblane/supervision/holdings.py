@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from time import monotonic, time
 
 from joblane.core import inquest
@@ -43,8 +43,8 @@ class Holdings:
     def has_overdue(self) -> bool:
         return any(map(_is_overdue, self.running))
 
-    def received(self, messages: Iterable[tuple[int, Address, Record]], visibility: float) -> None:
-        self._runs |= {key: Holding(source, record) for key, source, record in messages}
+    def received(self, source: Address, records: Mapping[int, Record], visibility: float) -> None:
+        self._runs |= {key: Holding(source, record) for key, record in records.items()}
         self.visibility = min(self.visibility, visibility)
 
     def took(self, key: int) -> None:

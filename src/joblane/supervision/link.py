@@ -7,11 +7,10 @@ import fcntl
 import os
 import pickle
 import signal
-import socket
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from time import monotonic, sleep
+from time import sleep
 from typing import Any, NamedTuple
 
 from joblane.core import inquest
@@ -20,11 +19,10 @@ from joblane.core.leases import RENEWED
 from joblane.core.run import Run
 from joblane.core.system import System
 from joblane.core.witness import Claim
+from joblane.supervision.journal import Journal
 
 #: A child that has said nothing for several beats is frozen.
 BEAT = 0.1
-#: How long news may wait for the next job's start, which it shares a write with.
-_LINGER = 0.02
 
 
 class Orders(NamedTuple):
@@ -48,14 +46,12 @@ class Link:
     on_interruption: Callable[[Run], None] | None = None
 
     def __init__(self, descriptors: Sequence[str]) -> None:
-        channel, lifeline = map(int, descriptors)
-        for descriptor in (channel, lifeline):
-            os.set_inheritable(descriptor, False)
+        journal, orders, lifeline = map(int, descriptors)
+        os.set_inheritable(lifeline, False)
         _die_with_supervisor(lifeline)
-        self._socket = socket.socket(fileno=channel)
-        self._news: list[tuple[Any, ...]] = []
-        self._lock = threading.Lock()
-        with self._socket.makefile("rb") as stream:
+        self.tell = Journal(journal).write
+        os.close(journal)
+        with open(orders, "rb") as stream:
             self.orders: Orders = pickle.load(stream)
         # Lines that wait in a buffer would be lost with the process.
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
@@ -68,19 +64,10 @@ class Link:
         ).start()
         return inquest.settle(system, self.orders.estate)
 
-    def tell(self, *news: Any) -> None:
-        self._news.append(news)
-        self.flush()
-
-    def flush(self) -> None:
-        with self._lock:
-            if count := len(self._news):
-                self._socket.sendall(pickle.dumps(self._news[:count]))
-                del self._news[:count]
-
-    def received(self, runs: Iterable[Run], visibility: float) -> None:
-        if messages := [(id(run), run.delivery.source, run.delivery.record) for run in runs]:
-            self._news.append(("received", messages, visibility))
+    def received(self, runs: Sequence[Run], visibility: float) -> None:
+        if runs:
+            records = {id(run): run.delivery.record for run in runs}
+            self.tell("received", runs[0].delivery.source, records, visibility)
 
     def took(self, run: Run) -> None:
         self.tell("took", id(run))
@@ -102,25 +89,21 @@ class Link:
             watch.interrupted |= _has_children()
             if watch.interrupted and self.on_interruption:
                 self.on_interruption(run)
-        self._news.append(("returned", id(run)))
+        self.tell("returned", id(run))
 
     def settled(self, run: Run) -> None:
-        to_delete = run.acknowledged and run.delivery.source and not run.told
-        self._news.append(("acknowledged", id(run)) if to_delete else ("gone", [id(run)]))
-        if not to_delete or run.watch.stopped or run.fatal:
-            self.flush()
+        if run.acknowledged and run.delivery.source and not run.told:
+            self.tell("acknowledged", id(run))
+        else:
+            self.tell("gone", [id(run)])
 
     def deleted(self, runs: Iterable[Run]) -> None:
-        self._news.append(("gone", [*map(id, runs)]))
+        self.tell("gone", [*map(id, runs)])
 
     def _beat(self, healthy: Callable[[], bool]) -> None:
-        due = 0.0
         while True:
-            if monotonic() > due:
-                due = monotonic() + BEAT
-                self._news.append(("beat", healthy()))
-            self.flush()
-            sleep(_LINGER)
+            self.tell("beat", healthy())
+            sleep(BEAT)
 
 
 def _die_with_supervisor(lifeline: int) -> None:
