@@ -27,7 +27,7 @@ def main(link: Link, app: str, queues: Sequence[str], file: str, top: Settings) 
     config = WorkerConfig(router.registry, top, file)
     telemetry = telemetry_for(top, router.system.telemetry)
     with router.using(overrides=config.overrides, telemetry=telemetry, witness=link) as system:
-        system.backend  # noqa: B018  With nowhere to poll, say so in one line.
+        system.backend.settle_in()
         config.worker(link, router, queues).run()
 
 

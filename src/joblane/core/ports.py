@@ -123,6 +123,9 @@ class Backend(Protocol):
     def metrics_variables(self) -> Mapping[str, str]:
         """Return the settings under which these queues' alarms look for metrics."""
 
+    def settle_in(self) -> None:
+        """Hear that this process is Joblane's own, and does nothing but serve these queues."""
+
     def soon(self, work: Callable[[], None]) -> None:
         """Do some work now or, if calls are slow, on another thread once more has gathered."""
 

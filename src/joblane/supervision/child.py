@@ -95,6 +95,8 @@ class Child:
 
     def enforce(self, patience: float) -> None:
         """Kill it if its time is up. A job that has overrun leaves the others `patience`."""
+        if self._listener.done():
+            self._listener.result()  # Without it the child would soon be stuck.
         running = self.holdings.running
         if any(run.overran for run in running):
             self.allow(patience)

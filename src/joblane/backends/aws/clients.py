@@ -17,7 +17,7 @@ from joblane.process.threads import spawn
 
 WIDTH = 32
 _CONNECTIONS = 2 * WIDTH
-#: The frequent calls. But for binary attributes, their answers hold only JSON's own types.
+#: The frequent calls. Their answers are used as JSON has them, with bytes in base64.
 _PLAIN_JSON = ("ReceiveMessage", "DeleteMessageBatch", "SendMessageBatch")
 _DENIED = ("AccessDenied", "AccessDeniedException", "KMS.AccessDeniedException")
 _MISSING = (
@@ -58,9 +58,17 @@ class Clients:
         self._region = region
         self._session: Any = None
         self._clients: dict[object, Any] = {}
+        self._shortcuts: dict[str, Callable[..., Any]] = {}
         self._lock = threading.Lock()
         #: Many threads may each have many items to write, and the connections are only so many.
         self._table_calls = threading.BoundedSemaphore(_CONNECTIONS)
+
+    def take_shortcuts(self) -> None:
+        """From now on, hooks and mocks of boto3 do not see a worker's receives and deletes."""
+        _load_boto()
+        from joblane.backends.aws import shortcut
+
+        self._shortcuts = {name: partial(shortcut.call, name) for name in shortcut.TARGETS}
 
     def client(self, service: str, region: str | None = None, patient: bool = False) -> Any:
         key = (service, region, patient)
@@ -74,6 +82,9 @@ class Clients:
         client = self.client(
             service, region, "WaitTimeSeconds" in parameters or "Payload" in parameters
         )
+        shortcut = self._shortcuts.get(operation)
+        if shortcut and (answer := shortcut(self._session, client, parameters)) is not None:
+            return answer
         call = partial(getattr(client, operation), **parameters)
         if service == "dynamodb":
             call = partial(_holding, self._table_calls, call)
@@ -133,7 +144,7 @@ def _take_json(
     response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any
 ) -> None:
     """Spare botocore from rebuilding an answer field by field, which costs more than ten jobs."""
-    if response_dict["status_code"] == 200 and b'"BinaryValue"' not in response_dict["body"]:
+    if response_dict["status_code"] == 200:
         with contextlib.suppress(ValueError):  # botocore knows what to make of anything else.
             customized_response_dict.update(json.loads(response_dict["body"]))
             response_dict["body"] = b""

@@ -55,6 +55,9 @@ class AwsBackend:
             found |= {name: text for name in metrics.VARIABLES if (text := self.settings.get(name))}
         return found
 
+    def settle_in(self) -> None:
+        self.clients.take_shortcuts()
+
     def soon(self, work: Callable[[], None]) -> None:
         def linger() -> None:
             time.sleep(_LINGER)
@@ -259,7 +262,7 @@ def _record(message: Mapping[str, Any]) -> Record:
             if "StringValue" in each
             else {
                 "dataType": each["DataType"],
-                "binaryValue": base64.b64encode(each["BinaryValue"]).decode(),
+                "binaryValue": each["BinaryValue"],
             }
             for name, each in (message.get("MessageAttributes") or {}).items()
         },

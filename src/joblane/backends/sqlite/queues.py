@@ -59,6 +59,9 @@ class SqliteBackend:
     def metrics_variables(self) -> dict[str, str]:
         return {}
 
+    def settle_in(self) -> None:
+        pass
+
     def soon(self, work: Callable[[], None]) -> None:
         work()
 
