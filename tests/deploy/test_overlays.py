@@ -109,6 +109,8 @@ def test_alarms_follow_a_functions_own_namespace_and_log_group(app):
               LoggingConfig: {LogGroup: !Ref All}
         """,
     )
-    resources = app.template()["Resources"]
+    template = app.template()
+    resources = template["Resources"]
     assert resources["JobFailingAlarm"]["Properties"]["Namespace"] == "Shop"
+    assert template["Outputs"]["PowertoolsMetricsNamespace"]["Value"] == "Shop"
     assert resources["DefaultLoadFailures"]["Properties"]["LogGroupName"] == {"Ref": "All"}

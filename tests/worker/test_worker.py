@@ -8,6 +8,7 @@ import urllib.request
 
 import boto3
 import pytest
+from botocore.stub import Stubber
 
 from joblane import (
     BusinessError,
@@ -34,6 +35,7 @@ from joblane.worker import (
 )
 
 from support.emulators import eventually
+from support.events import json_lines
 
 
 @pytest.fixture
@@ -428,3 +430,30 @@ def test_stuck_after_covers_jobs_with_no_timeout(router):
         source.add("Wait")
         eventually(lambda: not jammed.healthy)
         release.set()
+
+
+@pytest.mark.parametrize(
+    ("stack", "outputs", "expected"),
+    [
+        ("shop", {}, ("Joblane", "shop")),
+        ("arn:aws:cloudformation:us-east-1:123456789012:stack/shop/1", {}, ("Joblane", "shop")),
+        (
+            "shop",
+            {"PowertoolsMetricsNamespace": "Acme", "PowertoolsServiceName": "shop-jobs"},
+            ("Acme", "shop-jobs"),
+        ),
+    ],
+)
+def test_metrics_go_where_the_stacks_alarms_look(
+    router, cloud, monkeypatch, capsys, stack, outputs, expected
+):
+    monkeypatch.setenv("JOBLANE_STACK", stack)
+    router.job("Job")(lambda: None)
+    listed = [{"OutputKey": key, "OutputValue": value} for key, value in outputs.items()]
+    found = {"StackName": "shop", "CreationTime": 0, "StackStatus": "OK", "Outputs": listed}
+    with Stubber(router.system.backend.clients.client("cloudformation")) as stacks:
+        stacks.add_response("describe_stacks", {"Stacks": [found]})
+        with worker(router, memory := MemorySource()):
+            memory.add("Job").result(10)
+    [record] = [line for line in json_lines(capsys.readouterr().out) if "_aws" in line]
+    assert (record["_aws"]["CloudWatchMetrics"][0]["Namespace"], record["service"]) == expected

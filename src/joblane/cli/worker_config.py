@@ -25,9 +25,9 @@ from joblane.model.registry import Registry
 from joblane.model.spec import JobSpec
 from joblane.router import Router
 from joblane.supervision.link import Link
-from joblane.supervision.serving import ChildWorker
 from joblane.units import seconds
 from joblane.worker import Health, IntervalSource, Source, SqsSource
+from joblane.worker.child_worker import ChildWorker
 from joblane.worker.pool import Cap
 
 MAX_PROCESSES = 256

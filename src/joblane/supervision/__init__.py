@@ -1,5 +1,6 @@
-"""Running jobs in child processes, which can be ended and replaced.
+"""One process answering for another, which may freeze or die.
 
-`supervisor` keeps the children, `child` is its view of one, and `holdings` what that one holds.
-In a child, `link` reports to the supervisor, and `serving` is the worker.
+A `reporter` writes to a `journal`, and the other process reads that into the `holdings` of its
+`ward`. The `supervisor` starts, ends and replaces each `child`, whose own end is its `link`. A
+`keeper` only keeps what a worker holds while that is frozen.
 """

@@ -8,15 +8,16 @@ import pickle
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import inf
 from time import monotonic, sleep, time
 
 from joblane.core.inquest import Holding
+from joblane.core.telemetry import Telemetry
 from joblane.process.threads import spawn
-from joblane.supervision.holdings import Holdings
 from joblane.supervision.journal import Journal
 from joblane.supervision.link import Orders
+from joblane.supervision.ward import Ward
 
 #: How long a child that has no job left may take to exit.
 _EXITING = 5
@@ -24,32 +25,29 @@ _EXITING = 5
 _FROZEN = 2
 #: How long a child may be silent with no job running, or take to start, and still count as well.
 _IDLE_SILENCE, _STARTING = 5, 15
-#: How long news may gather, unless there is a lot of it.
-_PAUSE, _PLENTY = 0.02, 2**19
 
 
-class Child:
+class Child(Ward):
     """It leads a process group, and nothing in that group outlives it."""
 
-    #: Its variables once the application had loaded, which may have set some.
-    environment: Mapping[str, str] | None = None
     is_working = has_failed = is_suspended = False
     #: Why it takes no more work, and since when by the system's clock.
     reason: str | None = None
     idle_since: float | None = None
-    _is_well = True
     _ends_on_purpose = False
     _jobs_end_by = inf
 
-    def __init__(self, module: str, orders: Orders, environment: Mapping[str, str]) -> None:
-        self.orders, self.holdings = orders, Holdings(orders.visibility)
-        self.born = self._heard = monotonic()
+    def __init__(
+        self, module: str, orders: Orders, environment: Mapping[str, str], telemetry: Telemetry
+    ) -> None:
+        self.orders, self.born = orders, monotonic()
         journal, (given, giving), (lifeline, self._lifeline) = (
             Journal.create(),
             os.pipe(),
             os.pipe(),
         )
-        self._journal, descriptors = Journal(journal), (journal, given, lifeline)
+        super().__init__(Journal(journal), orders.visibility, telemetry)
+        descriptors = (journal, given, lifeline)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", module, *map(str, descriptors)],
             env=environment,
@@ -61,10 +59,6 @@ class Child:
         self.pid = self._process.pid
         self._listener = spawn(self._listen, giving)
 
-    @property
-    def silence(self) -> float:
-        return monotonic() - self._heard
-
     def can_work(self, stuck_after: float | None) -> bool:
         """A job may hold the GIL for as long as it may run."""
         if self.is_suspended or self.environment is None:
@@ -72,17 +66,6 @@ class Child:
         if self.holdings.running and self.silence > _FROZEN:
             return self.silence < (stuck_after or inf)
         return self._is_well and self.silence < _IDLE_SILENCE
-
-    def to_keep(self) -> list[Holding]:
-        """Return what would lapse if it were left to the child."""
-        if self.environment is None:
-            return [*self.orders.estate] if self.silence > self._unattended else []
-        return self.holdings.under_way if self.silence > self._unattended else []
-
-    @property
-    def _unattended(self) -> float:
-        """A worker leaves no message with less than half of its visibility."""
-        return self.holdings.visibility / 6
 
     def stop(self, seconds: float) -> None:
         """Have it take no more work, and give its jobs so long to finish."""
@@ -145,13 +128,11 @@ class Child:
         return self.holdings.estate(self.crash, self.silence)
 
     def loaded(self, environment: Mapping[str, str]) -> None:
-        self.environment, self.orders = environment, self.orders._replace(estate=())
+        self.orders = self.orders._replace(estate=())
+        super().loaded(environment)
 
     def working(self) -> None:
         self.is_working = True
-
-    def beat(self, is_well: bool) -> None:
-        self._is_well = is_well
 
     def retiring(self, reason: str) -> None:
         self.reason, self.idle_since = reason, time()
@@ -163,16 +144,12 @@ class Child:
         self._ends_on_purpose = True
         self.allow(0 if self.holdings.running else _EXITING)
 
+    def _unattended(self) -> Sequence[Holding]:
+        return self.orders.estate or super()._unattended()
+
     def _listen(self, giving: int) -> None:
         with contextlib.suppress(BrokenPipeError), open(giving, "wb") as stream:
             pickle.dump(self.orders, stream)
-        read, has_ended = 0, False
-        while not has_ended:
-            has_ended, written = self.code is not None, self._journal.written
-            sleep(0.001)
-            for name, *details in self._journal.read(written):
-                (getattr(self.holdings, name, None) or getattr(self, name))(*details)
-            if written > read:
-                self._heard = monotonic()
-            sleep(_PAUSE * (written - read < _PLENTY and not has_ended))
-            read = written
+        while self.code is None:
+            sleep(self.hear())
+        self.hear()

@@ -1,32 +1,28 @@
-"""The messages and leases that one child holds, as its supervisor knows them."""
+"""The messages and leases that one process holds, as another knows them."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from time import monotonic, time
 
-from joblane.core import inquest
-from joblane.core.calls import gather
 from joblane.core.inquest import Holding
-from joblane.core.leases import RENEWED
 from joblane.core.ports import Address, Record
-from joblane.core.system import System
 from joblane.core.witness import Claim
 from joblane.errors import CrashError, JobTimeoutError
-from joblane.model.queue import MAX_ENTRIES
 from joblane.process.deadline import Bounds
 
 _GRACE = Bounds().grace
 
 
 class Holdings:
-    """Most methods take in a piece of the child's news. Runs are known by their `id` there."""
+    """Most methods take in a piece of the process's news. Runs are known by their `id` there."""
 
     def __init__(self, visibility: float) -> None:
         self._runs: defaultdict[int, Holding] = defaultdict(Holding)
-        #: The shortest time for which the child hides a message.
+        #: The shortest time for which it hides a message, and the queue that it last read.
         self.visibility = visibility
+        self.source: Address | None = None
         #: When a job last began, by the monotonic clock.
         self.last_start: float | None = None
 
@@ -45,7 +41,7 @@ class Holdings:
 
     def received(self, source: Address, records: Mapping[int, Record], visibility: float) -> None:
         self._runs |= {key: Holding(source, record) for key, record in records.items()}
-        self.visibility = min(self.visibility, visibility)
+        self.source, self.visibility = source, min(self.visibility, visibility)
 
     def took(self, key: int) -> None:
         self._runs[key].taken = True
@@ -77,7 +73,7 @@ class Holdings:
             self._runs.pop(key, None)
 
     def estate(self, crash: str | None, frozen_for: float) -> list[Holding]:
-        """Return what the child has left, and blame a job only for what is surely its doing.
+        """Return what the process has left, and blame a job only for what is surely its doing.
 
         `crash` says how the process ended, unless that was on purpose.
         """
@@ -97,17 +93,6 @@ class Holdings:
                 run.suspicion = 2 if hung else 1 if crash else 0
         may_have_lapsed = frozen_for > self.visibility / 3
         return self.under_way if may_have_lapsed else [*self._runs.values()]
-
-
-def keep(system: System, holdings: Sequence[Holding]) -> None:
-    """Hide messages and renew leases for `RENEWED` seconds from now."""
-    for source in {each.source for each in holdings if each.source}:
-        changes = [
-            (each.record["receiptHandle"], RENEWED) for each in holdings if each.source == source
-        ]
-        for start in range(0, len(changes), MAX_ENTRIES):
-            system.backend.hide(source, changes[start : start + MAX_ENTRIES])
-    system.drive(gather(inquest.prolong(system, each, time() + RENEWED) for each in holdings))
 
 
 def _is_overdue(run: Holding) -> bool:

@@ -1,7 +1,7 @@
-"""A child's news, in memory that it shares with its supervisor.
+"""A process's news, in memory that it shares with its reader.
 
 A write to a pipe for each job would hand the GIL to another thread, which costs more than a small
-job does. And what is written here outlives the child, however it ends.
+job does. And what is written here outlives the writer, however it ends.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import os
 import pickle
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import sleep
 from typing import Any
 
@@ -22,9 +22,10 @@ _LENGTH = 4
 
 
 class Journal:
-    """One process writes, and another reads."""
+    """One process writes, and another reads for as long as `has_reader` says."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, has_reader: Callable[[], bool] = lambda: True) -> None:
+        self._has_reader = has_reader
         self._memory = mmap.mmap(descriptor, _HEADER + _RING)
         self._counts = memoryview(self._memory)[:_HEADER].cast("Q")
         self._lock = threading.Lock()
@@ -56,8 +57,10 @@ class Journal:
                 if size := min(len(data), _RING - at, _RING - written + read):
                     self._memory[_HEADER + at : _HEADER + at + size] = data[:size]
                     self._counts[0], data = written + size, data[size:]
-                else:
+                elif self._has_reader():
                     sleep(0.001)
+                else:
+                    return
 
     def read(self, written: int) -> Iterator[Any]:
         """Yield the news up to a count that `written` gave a moment ago.

@@ -9,8 +9,7 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from time import sleep
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from joblane.core import inquest
@@ -18,11 +17,8 @@ from joblane.core.inquest import Holding
 from joblane.core.leases import RENEWED
 from joblane.core.run import Run
 from joblane.core.system import System
-from joblane.core.witness import Claim
 from joblane.supervision.journal import Journal
-
-#: A child that has said nothing for several beats is frozen.
-BEAT = 0.1
+from joblane.supervision.reporter import Reporter
 
 
 class Orders(NamedTuple):
@@ -39,8 +35,8 @@ class Orders(NamedTuple):
     only_settles: bool = False
 
 
-class Link:
-    """The child's `Witness`. Each piece of news names a method of `Child` or of its `Holdings`."""
+class Link(Reporter):
+    """It takes over the descriptors that `Child` has put on the command line."""
 
     #: Hears of a job whose timeout has left the process unfit for others.
     on_interruption: Callable[[Run], None] | None = None
@@ -49,7 +45,7 @@ class Link:
         journal, orders, lifeline = map(int, descriptors)
         os.set_inheritable(lifeline, False)
         _die_with_supervisor(lifeline)
-        self.tell = Journal(journal).write
+        super().__init__(Journal(journal))
         os.close(journal)
         with open(orders, "rb") as stream:
             self.orders: Orders = pickle.load(stream)
@@ -58,52 +54,16 @@ class Link:
 
     def open(self, system: System, healthy: Callable[[], bool] = lambda: True) -> list[Run]:
         """Say that the application has loaded, and settle the estate. Return its runs."""
-        self.tell("loaded", dict(os.environ))
-        threading.Thread(
-            target=self._beat, args=[healthy], name="joblane-link", daemon=True
-        ).start()
+        self.begin(healthy)
         return inquest.settle(system, self.orders.estate)
-
-    def received(self, runs: Sequence[Run], visibility: float) -> None:
-        if runs:
-            records = {id(run): run.delivery.record for run in runs}
-            self.tell("received", runs[0].delivery.source, records, visibility)
-
-    def took(self, run: Run) -> None:
-        self.tell("took", id(run))
-
-    def claimed(self, run: Run, claim: Claim) -> None:
-        self.tell("claimed", id(run), claim)
-
-    def released(self, run: Run) -> None:
-        self.tell("released", id(run))
-
-    def began(self, run: Run) -> None:
-        self.tell("began", id(run), run.delivery.name, run.started, run.watch.deadline)
 
     def returned(self, run: Run) -> None:
         watch = run.watch
-        if watch.abandoned:
-            return
-        if watch.stopped and not watch.starved:
+        if watch.stopped and not (watch.starved or watch.abandoned):
             watch.interrupted |= _has_children()
             if watch.interrupted and self.on_interruption:
                 self.on_interruption(run)
-        self.tell("returned", id(run))
-
-    def settled(self, run: Run) -> None:
-        if run.acknowledged and run.delivery.source and not run.told:
-            self.tell("acknowledged", id(run))
-        else:
-            self.tell("gone", [id(run)])
-
-    def deleted(self, runs: Iterable[Run]) -> None:
-        self.tell("gone", [*map(id, runs)])
-
-    def _beat(self, healthy: Callable[[], bool]) -> None:
-        while True:
-            self.tell("beat", healthy())
-            sleep(BEAT)
+        super().returned(run)
 
 
 def _die_with_supervisor(lifeline: int) -> None:

@@ -6,19 +6,12 @@ import contextlib
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
-from functools import cached_property
 from time import monotonic
 from typing import Any
 
 from joblane.core.inquest import Holding
-from joblane.core.leases import RENEWED
-from joblane.core.system import System
 from joblane.core.telemetry import Telemetry
-from joblane.process.threads import spawn
-from joblane.router import Router
 from joblane.supervision.child import Child
-from joblane.supervision.holdings import keep
 from joblane.supervision.link import Orders
 
 #: How often `tend` should be called.
@@ -47,9 +40,6 @@ class Supervisor:
         self._environment = dict(environment)
         self._children = {place: self._start(Orders(each)) for place, each in enumerate(places)}
         self._early_deaths: Counter[int] = Counter()
-        #: For each place, the last keeping of what its child holds, and when that began.
-        self._keeping: dict[int, tuple[Future[None], float]] = {}
-        self._variables: Mapping[str, str] = {}
         self.is_stopping = self.has_failed = False
         #: Why no child can be started, if that is so.
         self.problem: str | None = None
@@ -63,10 +53,9 @@ class Supervisor:
         self._reap()
         ended = []
         for place, child in [*self._children.items()]:
-            self._variables = child.environment or self._variables
             if child.code is None:
                 child.enforce(self._patience)
-                self._keep(place, child)
+                child.keep()
             else:
                 ended.append(child)
                 self._replace(place, child)
@@ -85,7 +74,7 @@ class Supervisor:
             child.kill()
 
     def _start(self, orders: Orders) -> Child:
-        return Child(self._module, orders, self._environment)
+        return Child(self._module, orders, self._environment, self._telemetry)
 
     def _reap(self) -> None:
         """A container's first process also inherits every orphan, and must reap those."""
@@ -99,8 +88,8 @@ class Supervisor:
 
     def _replace(self, place: int, child: Child) -> None:
         estate, orders = child.bury(), child.orders
+        os.environ.update(child.environment or {})  # They say where its estate is.
         del self._children[place]
-        self._keeping.pop(place, None)
         self._report(child, estate)
         if not self.is_stopping:
             self._judge(place, child)
@@ -134,27 +123,3 @@ class Supervisor:
             how = (child.crash or "").rstrip(",")
             self.problem = f"A worker process could not start: it {how}{times}."
             self.has_failed = True
-
-    def _keep(self, place: int, child: Child) -> None:
-        if not (holdings := child.to_keep()):
-            self._keeping.pop(place, None)
-            return
-        if last := self._keeping.get(place):
-            future, began = last
-            if not future.done() or monotonic() < began + (
-                1 if future.exception() else RENEWED / 4
-            ):
-                return
-        self._keeping[place] = spawn(self._keep_now, holdings), monotonic()
-
-    def _keep_now(self, holdings: Sequence[Holding]) -> None:
-        os.environ.update(self._variables)
-        try:
-            keep(self._system, holdings)
-        except Exception as error:
-            self._telemetry.fault("a frozen process's messages could not be kept", error)
-            raise
-
-    @cached_property
-    def _system(self) -> System:
-        return Router(logger=self._telemetry.logger).system

@@ -32,7 +32,7 @@ class Held:
         self._work = threading.Event()
         self._telling = threading.Condition(lock)
         self._closed = False
-        threading.Thread(target=self._serve, name="joblane-held", daemon=True).start()
+        self._is_served = False
 
     @property
     def unsettled(self) -> int:
@@ -44,6 +44,9 @@ class Held:
     def add(self, runs: Sequence[Run], age: float) -> None:
         """They may have been received as much as `age` seconds ago."""
         with self._lock:
+            if runs and not self._is_served:  # A long poll can bring more after `close`.
+                self._is_served = True
+                threading.Thread(target=self._serve, name="joblane-held", daemon=True).start()
             if runs and not self:
                 self._work.set()
             self._expiry |= dict.fromkeys(runs, monotonic() + self.visibility - age)
@@ -82,6 +85,7 @@ class Held:
         while True:
             with self._lock:
                 if self._closed and not self:
+                    self._is_served = False
                     return
                 self._deleter.tend()
                 rest = LINGER / 2 if self else None

@@ -11,7 +11,6 @@ from time import monotonic, sleep
 from joblane.core.decode import Decoder
 from joblane.core.lifecycle import prepare
 from joblane.core.ports import Address, Record
-from joblane.core.receipts import hide
 from joblane.core.run import Run
 from joblane.errors import BackendError, DeclarationError, WorkerStoppingError
 from joblane.model.queue import MAX_ENTRIES, Queue
@@ -185,7 +184,6 @@ class SqsSource:
             self._pool.submit(runs, origin)
         except WorkerStoppingError:
             self._pool.refuse(runs, origin)
-            hide(runs)  # A long poll can outlast the thread that would do this.
             self._stopped.set()
         if self._rate and runs:
             return len(runs) / self._rate

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import dataclasses
 import inspect
 import logging
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from time import monotonic, sleep
 from typing import Any, Self
 
@@ -20,10 +21,12 @@ from joblane.process import exiting, forks
 from joblane.process.lazy import in_thread, load_loop
 from joblane.process.threads import spawn
 from joblane.router import Router
+from joblane.supervision import keeper
 from joblane.units import Duration, count, seconds
 from joblane.worker.health import Health
 from joblane.worker.intake import Intake, Source
 from joblane.worker.pool import TICK, Cap, Pool
+from joblane.worker.sqs import SqsSource
 
 SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGQUIT") if hasattr(signal, name)
@@ -127,12 +130,16 @@ class Worker:
         self._wind_down()
 
     def run(self) -> int:
-        """Start, and block until stopped. Return 1 after a failure, and otherwise 0."""
+        """Start, and block until stopped. Return 1 after a failure, and otherwise 0.
+
+        Meanwhile a small process beside this one keeps its messages whenever it is frozen.
+        """
         self._blocking = True
-        self.start()
-        while not self._stopped.wait(1):
-            pass
-        self.stop()
+        with self._kept():
+            self.start()
+            while not self._stopped.wait(1):
+                pass
+            self.stop()
         if self._should_exit:
             raise SystemExit(self._code)
         return self._code
@@ -160,6 +167,19 @@ class Worker:
     @property
     def _is_crippled(self) -> bool:
         return self.pool.overruns.are_crippling
+
+    @contextlib.contextmanager
+    def _kept(self) -> Iterator[None]:
+        polls = any(isinstance(source, SqsSource) for source in self._sources)
+        is_new = self._last_beat is None and not self._system.witness
+        # A test's queues may be mocks, which no other process can reach.
+        if not (polls and is_new and keeper.IS_POSSIBLE) or exiting.in_a_test():
+            yield
+            return
+        with contextlib.closing(keeper.Keeper()) as witness:
+            self.pool = self._make_pool(witness=witness)
+            witness.begin(lambda: True)
+            yield
 
     def _make_pool(self, **collaborators: Any) -> Pool:
         self._system = dataclasses.replace(self._system, **collaborators)
