@@ -41,6 +41,24 @@ def test_max_memory_replaces_a_process_that_has_grown(app):
     assert [*Counter(app.notes()).values()] == [2, 1]
 
 
+def test_scheduled_ticks_outlive_a_replacement_and_a_crashed_one_is_reported(app):
+    app.rewrite("""
+    def tick(ctx: Context):
+        note(f"{ctx.name} {ctx.scheduled_at.timestamp():.0f}")
+        if ctx.name == "a" and len(open("notes").readlines()) == 1:
+            os._exit(3)
+
+    for name in "ab":
+        router.job(name, schedule=Schedule(every=1), overlap="allow")(tick)
+    router.on("failed")(lambda event: note(type(event.error).__name__))
+    """)
+    with app.worker(schedules=True, max_jobs=1):
+        eventually(lambda: len(app.noted("b")) >= 2)
+    first = int(app.noted("a")[0])
+    assert app.noted("b")[:2] == [str(first), str(first + 1)]
+    assert app.noted("CrashError") == ["CrashError"]
+
+
 def test_children_and_theirs_die_with_a_killed_supervisor_whoever_has_the_gil(app):
     app.rewrite(SPAWNING)
     app.script("spawn.enqueue(hogs=True)")

@@ -44,11 +44,23 @@ class Holding:
     #: How many crashes to count against a job that may or may not have caused the end.
     suspicion: int = 0
 
+    @property
+    def is_to_do(self) -> bool:
+        """Whether it has no queue to go back to, and has neither ended nor perhaps crashed."""
+        has_returned = self.started and not self.running
+        return bool(self.record) and not (
+            self.source or self.error or self.suspicion or has_returned
+        )
+
 
 def settle(system: System, holdings: Sequence[Holding]) -> list[Run]:
-    """Give up the leases, count what failed, and give back or delete each message."""
+    """Give up the leases, count what failed, and give back or delete each message.
+
+    What `is_to_do` is left to the caller.
+    """
     system.drive(gather(prolong(system, each, 0) for each in holdings))
-    found = [(Decoder(system, each.source)(each.record), each) for each in holdings if each.source]
+    ended = [each for each in holdings if each.record and not each.is_to_do]
+    found = [(Decoder(system, each.source)(each.record), each) for each in ended]
     for run, holding in found:
         run.acknowledged = holding.acknowledged
         run.started, run.duration = holding.started, holding.duration
@@ -82,7 +94,9 @@ async def _outcome(run: Run, holding: Holding) -> Outcome:
         await recall(run)
         if holding.started:
             attempts.resume()
-        if holding.suspicion:
+        if holding.suspicion and not holding.source:
+            error = CrashError(f"The process ended while job {run.name!r} and others were running.")
+        elif holding.suspicion:
             await attempts.suspect(holding.suspicion)
     except Exception as fault:
         run.fault("the job's attempts could not be counted", fault)

@@ -47,6 +47,7 @@ from joblane.process.deadline import Bounds, Gone, watchdog
 #: Seconds for which an abandoned job stays hidden at least, so that its process ends first.
 _UNTIL_THE_END = 2
 NO_TIME = Deferred("no time was left to start it")
+STOPPING = Deferred("the worker is stopping")
 
 
 class Terms(NamedTuple):

@@ -23,7 +23,7 @@ from joblane.supervision.ward import Ward
 _EXITING = 5
 #: After so long a silence, an overdue job can be stopped only from here.
 _FROZEN = 2
-#: How long a child may be silent with no job running, or take to start, and still count as well.
+#: How long a child may be silent with no job running, or late in starting, and count as well.
 _IDLE_SILENCE, _STARTING = 5, 15
 
 
@@ -62,7 +62,10 @@ class Child(Ward):
     def can_work(self, stuck_after: float | None) -> bool:
         """A job may hold the GIL for as long as it may run."""
         if self.is_suspended or self.environment is None:
-            return not self.is_suspended and monotonic() - self.born < _STARTING
+            return (
+                not self.is_suspended
+                and monotonic() - self.born < _STARTING + 2 * self.orders.loading
+            )
         if self.holdings.running and self.silence > _FROZEN:
             return self.silence < (stuck_after or inf)
         return self._is_well and self.silence < _IDLE_SILENCE
@@ -114,7 +117,7 @@ class Child(Ward):
         if code >= 0:
             return f"exited with code {code}"
         if code == -signal.SIGKILL:
-            return "was killed by SIGKILL, as happens when it runs out of memory,"
+            return "was killed by SIGKILL (which often means that it ran out of memory)"
         return f"was killed by {signal.Signals(-code).name if -code < 32 else f'signal {-code}'}"
 
     def bury(self) -> list[Holding]:
@@ -122,13 +125,13 @@ class Child(Ward):
         self.kill()
         os.close(self._lifeline)
         self._listener.result()
-        self.idle_since = self.idle_since or time()
+        self.idle_since = self.idle_since or time() - self.silence
         if self.environment is None:
             return [*self.orders.estate]
         return self.holdings.estate(self.crash, self.silence)
 
     def loaded(self, environment: Mapping[str, str]) -> None:
-        self.orders = self.orders._replace(estate=())
+        self.orders = self.orders._replace(estate=(), loading=monotonic() - self.born)
         super().loaded(environment)
 
     def working(self) -> None:

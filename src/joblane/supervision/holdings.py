@@ -39,9 +39,11 @@ class Holdings:
     def has_overdue(self) -> bool:
         return any(map(_is_overdue, self.running))
 
-    def received(self, source: Address, records: Mapping[int, Record], visibility: float) -> None:
+    def received(
+        self, source: Address | None, records: Mapping[int, Record], visibility: float
+    ) -> None:
         self._runs |= {key: Holding(source, record) for key, record in records.items()}
-        self.source, self.visibility = source, min(self.visibility, visibility)
+        self.source, self.visibility = source or self.source, min(self.visibility, visibility)
 
     def took(self, key: int) -> None:
         self._runs[key].taken = True
@@ -92,7 +94,8 @@ class Holdings:
             else:
                 run.suspicion = 2 if hung else 1 if crash else 0
         may_have_lapsed = frozen_for > self.visibility / 3
-        return self.under_way if may_have_lapsed else [*self._runs.values()]
+        left = self._runs.values()
+        return [run for run in left if run.taken or not (run.source and may_have_lapsed)]
 
 
 def _is_overdue(run: Holding) -> bool:

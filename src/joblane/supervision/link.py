@@ -31,6 +31,8 @@ class Orders(NamedTuple):
     visibility: float = RENEWED
     #: When that one stopped taking work, by the system's clock.
     since: float | None = None
+    #: How many seconds that one took to load the application.
+    loading: float = 0
     #: Whether to settle the estate, and do nothing else.
     only_settles: bool = False
 

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from time import sleep
 
+from joblane.core.lifecycle import STOPPING
 from joblane.core.run import Run
 from joblane.core.witness import Claim
 from joblane.supervision.journal import Journal
@@ -58,7 +59,7 @@ class Reporter:
     def settled(self, run: Run) -> None:
         if run.acknowledged and run.delivery.source and not run.told:
             self.tell("acknowledged", id(run))
-        else:
+        elif run.delivery.source or run.outcome is not STOPPING:  # No queue would keep it.
             self.tell("gone", [id(run)])
 
     def deleted(self, runs: Iterable[Run]) -> None:

@@ -96,7 +96,9 @@ class Supervisor:
         ends = self.is_stopping or self.has_failed or child.has_failed
         if not ends or (estate and not (self.problem or orders.only_settles)):
             since = child.idle_since if child.is_working else orders.since
-            orders = Orders(orders.settings, estate, child.holdings.visibility, since, ends)
+            orders = orders._replace(
+                estate=estate, visibility=child.holdings.visibility, since=since, only_settles=ends
+            )
             heir = self._children[place] = self._start(orders)
             if ends:
                 heir.allow(_SETTLING)
@@ -105,7 +107,7 @@ class Supervisor:
         if child.environment is None or (self.is_stopping and not (estate and child.crash)):
             return
         logger = self._telemetry.logger
-        reason = f"it {child.crash.rstrip(',')}" if child.crash else child.reason
+        reason = f"it {child.crash}" if child.crash else child.reason
         running = sorted({each.job for each in estate if each.running})
         log = logger.error if running else logger.warning if child.crash else logger.info
         fields = {"pid": child.pid, "reason": reason or "it was told to stop"}
@@ -120,6 +122,5 @@ class Supervisor:
         refused = not has_loaded and (child.code or 0) >= 0
         if refused or self._early_deaths[place] == _EARLY_DEATHS:
             times = "" if refused else f", as did the {_EARLY_DEATHS - 1} before it"
-            how = (child.crash or "").rstrip(",")
-            self.problem = f"A worker process could not start: it {how}{times}."
+            self.problem = f"A worker process could not start: it {child.crash}{times}."
             self.has_failed = True

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import resource
 import sys
 from collections.abc import Iterable
+from concurrent.futures import Future
 from time import sleep
 from typing import Any
 
 from joblane.core.run import Run
+from joblane.errors import WorkerStoppingError
 from joblane.process.deadline import Abandoned, watchdog
 from joblane.router import Router
 from joblane.supervision.link import Link
-from joblane.worker.intake import Source
+from joblane.worker.intake import Intake, Source
 from joblane.worker.pool import TICK
 from joblane.worker.worker import Worker
 
@@ -52,6 +55,10 @@ class ChildWorker(Worker):
         if self._link.orders.only_settles:
             return self._wind_down()
         super()._start()
+        for holding in self._link.orders.estate:
+            if holding.is_to_do:
+                with contextlib.suppress(WorkerStoppingError):  # Then the next process has it.
+                    Intake(self.pool).submit_record(holding.record, Future())
         return self._link.tell("working")
 
     @property

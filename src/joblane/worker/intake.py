@@ -10,11 +10,14 @@ from functools import partial
 from typing import Any, Protocol
 
 from joblane.core.decode import Decoder
+from joblane.core.leases import RENEWED
+from joblane.core.lifecycle import STOPPING
 from joblane.core.outcome import Deferred, Finished, Snoozed, error_of
+from joblane.core.ports import Record
 from joblane.core.run import Run
 from joblane.errors import BusinessError, JobFailedError, WorkerStoppingError
 from joblane.model.message import Fields, encode, new_id
-from joblane.worker.pool import STOPPING, Origin, Pool
+from joblane.worker.pool import Origin, Pool
 
 
 class Source(Protocol):
@@ -69,10 +72,17 @@ class Intake:
         return future
 
     def submit(self, fields: Fields, future: Future[Any], delay: float = 0) -> None:
-        record = {"messageId": new_id(), "body": encode(fields)[0]}
-        run = Decoder(self.pool.system, None, kept=True)(record)
+        due = self.pool.system.clock.now() + delay
+        self.submit_record({"messageId": new_id(), "body": encode(fields)[0], "due": due}, future)
+
+    def submit_record(self, record: Record, future: Future[Any]) -> None:
+        """Take a job that has no queue, perhaps from a process that could not run it."""
+        system = self.pool.system
+        run = Decoder(system, None, kept=True)(record)
+        if system.witness:
+            system.witness.received([run], RENEWED)
         origin = Origin(partial(self._ended, future), partial(_cancelled, future))
-        self.pool.submit([run], origin, delay)
+        self.pool.submit([run], origin, max(record["due"] - system.clock.now(), 0))
 
     def _ended(self, future: Future[Any], run: Run) -> None:
         assert run.outcome

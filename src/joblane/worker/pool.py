@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from joblane.core.calls import Courier, gather
 from joblane.core.lanes import Lanes
-from joblane.core.lifecycle import Lifecycle, Terms
+from joblane.core.lifecycle import STOPPING, Lifecycle, Terms
 from joblane.core.metrics import Tally
 from joblane.core.outcome import Deferred, Outcome
 from joblane.core.run import Run
@@ -27,7 +27,6 @@ from joblane.worker.pulse import Pulse
 TICK = 0.02
 #: A job is quick if it takes less than this.
 QUICK = 0.1
-STOPPING = Deferred("the worker is stopping")
 #: How many settled runs, with their bodies, may wait to be counted.
 _UNTALLIED = 10
 _LAPSED = Deferred("its visibility lapsed while it waited")
