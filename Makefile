@@ -24,7 +24,7 @@ lint: $(VENV)/dev
 	$(BIN)/joblane synth --check
 
 test-deployed: $(VENV)/dev $(addprefix .tools/,sam ministack lint runtime cdk checkov)
-	$(BIN)/pytest -q -n 3 --dist loadfile -m deployed
+	$(BIN)/pytest -q -n 3 --dist loadfile -m "deployed or slow"
 
 test-drills: $(VENV)/dev $(addprefix .tools/,sam ministack lint)
 	$(BIN)/pytest -q -m deployed tests/deployed/test_drills.py

@@ -62,21 +62,23 @@ async def recording_late(self, outcome, release=once.Once.release):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "sabotage", "guarantee"),
+    ("owner", "name", "sabotage", "guarantee", "likely"),
     [
-        (lifecycle, "send", ignoring_failure, "lost"),
-        (lanes.Lanes, "add", without_groups, "FIFO order"),
-        (leases.Lease, "until", lambda self: 0, "limit"),
-        (attempts.Attempts, "recall", counting_deliveries, "short of its policy"),
-        (receipts, "_visibility", lambda run: 600, "late"),
-        (once.Once, "release", recording_late, "once"),
-        (slot, "next_number", lambda clock: f"{next(BACKWARDS):09}", "order"),
-        (Line, "aim", lambda self, allowance, delay: delay + 500, "idle allowance"),
-        (Cap, "allows", lambda self, now: True, "worker's cap"),
+        (lifecycle, "send", ignoring_failure, "lost", 2),
+        (lanes.Lanes, "add", without_groups, "FIFO order", 3),
+        (leases.Lease, "until", lambda self: 0, "limit", 5),
+        (attempts.Attempts, "recall", counting_deliveries, "short of its policy", 2),
+        (receipts, "_visibility", lambda run: 600, "late", 3),
+        (once.Once, "release", recording_late, "once", 7),
+        (slot, "next_number", lambda clock: f"{next(BACKWARDS):09}", "order", 8),
+        (Line, "aim", lambda self, allowance, delay: delay + 500, "idle allowance", 3),
+        (Cap, "allows", lambda self, now: True, "worker's cap", 5),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_the_simulation_notices_a_broken_guarantee(monkeypatch, owner, name, sabotage, guarantee):
+def test_the_simulation_notices_a_broken_guarantee(
+    monkeypatch, owner, name, sabotage, guarantee, likely
+):
     monkeypatch.setattr(owner, name, sabotage)
-    worlds = (World(seed).run(300) for seed in range(2, 60))
+    worlds = (World(seed).run(300) for seed in range(likely, 60))
     assert any(each.startswith(guarantee) for world in worlds for each in world.broken)

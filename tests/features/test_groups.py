@@ -70,6 +70,7 @@ def test_groups_work_on_dynamodb(router, cloud, double, callback):
     assert group.progress() == (3, 3, 0)
 
 
+@pytest.mark.slow
 def test_follow_shows_the_shops_group_of_ten_thousand_as_a_bar(tmp_path):
     project = example(tmp_path)
     with project.running("-m", "joblane", "dev"):

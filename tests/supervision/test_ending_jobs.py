@@ -16,6 +16,7 @@ def test_an_overrun_ends_with_its_subprocesses_before_its_retry_and_its_follower
     assert len(set(app.noted("pid"))) == 2
 
 
+@pytest.mark.slow
 def test_an_async_job_that_is_cancelled_loses_its_subprocess_too(app):
     app.script("apublish.enqueue()")
     with app.worker():
@@ -23,6 +24,7 @@ def test_an_async_job_that_is_cancelled_loses_its_subprocess_too(app):
         assert not is_alive(*app.noted("sleeper"))
 
 
+@pytest.mark.slow
 def test_a_job_that_keeps_the_gil_past_its_timeout_is_ended(app):
     app.script("hang.enqueue('hog'), quick.enqueue()")
     with app.worker():
@@ -40,6 +42,7 @@ def test_an_overruns_neighbour_gets_time_to_finish(app):
     assert sorted(app.notes()) == ["hanging", "waited", "waiting 1"]
 
 
+@pytest.mark.slow
 def test_a_neighbour_that_runs_out_of_time_spends_no_attempt(app):
     app.script("hang.enqueue(), wait.options(group='other').enqueue()")
     with app.worker(concurrency=2, shutdown_timeout=0):
@@ -61,6 +64,7 @@ def test_a_crash_spends_an_attempt_and_its_letter_has_the_cause(app, how, cause)
     assert len(app.noted("crashing")) == 2
 
 
+@pytest.mark.slow
 def test_a_job_that_crashes_beside_others_dies_alone(app):
     app.script("crash.enqueue('exit'), wait.options(group='other').enqueue()")
     with app.worker(concurrency=2):
@@ -71,6 +75,7 @@ def test_a_job_that_crashes_beside_others_dies_alone(app):
     assert set(app.noted("waiting")) == {"1"}
 
 
+@pytest.mark.slow
 def test_an_ended_job_gives_up_its_leases_and_its_features_hear_of_it(app):
     app.rewrite("""
     @router.job(timeout=0.2, once=True, track=True, limit=Limit(concurrent=1), retry=once)
@@ -86,6 +91,7 @@ def test_an_ended_job_gives_up_its_leases_and_its_features_hear_of_it(app):
     assert app.notes() == ["JobTimeoutError"]
 
 
+@pytest.mark.slow
 def test_a_job_may_move_its_deadline_and_then_keep_the_gil(app):
     app.rewrite("""
     @router.job(timeout=0.2, retry=once)
@@ -98,6 +104,7 @@ def test_a_job_may_move_its_deadline_and_then_keep_the_gil(app):
     assert "worker process ended" not in app.log()
 
 
+@pytest.mark.slow
 def test_a_worker_that_stops_counts_a_failure_for_an_overrun(app):
     app.script("hang.enqueue(), wait.options(group='other').enqueue()")
     with app.worker(concurrency=2) as worker:
@@ -113,6 +120,7 @@ def test_a_worker_that_stops_counts_a_failure_for_an_overrun(app):
     ("job", "error"),
     [("hang.enqueue('hog')", "JobTimeoutError"), ("crash.enqueue('exit')", "CrashError")],
 )
+@pytest.mark.slow
 def test_dev_survives_in_the_same_way(app, job, error):
     app.script(f"{job}, quick.enqueue()")
     app.cli("dev", "--until-idle")
@@ -120,6 +128,7 @@ def test_dev_survives_in_the_same_way(app, job, error):
     assert len(app.noted("pid")) == 1
 
 
+@pytest.mark.slow
 def test_dev_ends_an_overruns_subprocesses(app):
     app.script("publish.enqueue_many([{'version': 1}, {'version': 2}])")
     app.cli("dev", "--until-idle")

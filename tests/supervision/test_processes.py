@@ -11,6 +11,7 @@ import pytest
 
 from support.emulators import eventually, is_alive
 
+pytestmark = pytest.mark.slow
 SPAWNING = """
     @router.job
     def spawn(hogs: bool = False):
