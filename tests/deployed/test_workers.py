@@ -89,6 +89,20 @@ def test_a_job_that_keeps_the_gil_past_its_lease_and_its_visibility_runs_once(pr
     ]
 
 
+def test_without_a_table_a_job_that_crashes_beside_another_is_dead_in_the_end(project):
+    project.app("""
+    @router.job(retry=Retry(attempts=1))
+    def job(crashes: bool):
+        time.sleep(0.3), crashes and os._exit(3), time.sleep(60)
+    """)
+    with ministack() as endpoint:
+        connect(project, endpoint)
+        del project.env["JOBLANE_TABLE"]
+        project.script("job.enqueue_many([{'crashes': True}, {'crashes': False}])")
+        with project.running(*WORKER):
+            project.logged("job dead", 2)
+
+
 TROUBLED = """
     import signal, subprocess
 

@@ -25,6 +25,35 @@ def test_an_async_job_that_is_cancelled_loses_its_subprocess_too(app):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("command", ["sleep 60 & echo $!", "timeout 60 sleep 60 & echo $!"])
+def test_a_job_that_returns_late_loses_the_programs_that_it_left_behind(app, command):
+    app.rewrite(f"""
+    @router.job(timeout=0.2, retry=once)
+    def late():
+        os.system('printf "sleeper " >> notes; {command} >> notes'), time.sleep(0.4)
+    """)
+    app.script("late.enqueue()")
+    with app.worker():
+        app.dead()
+        assert not is_alive(*app.noted("sleeper"))
+
+
+@pytest.mark.slow
+def test_a_crashed_job_keeps_its_own_allowance_and_its_token_is_void(app):
+    app.rewrite("""
+    @router.job
+    def risky(ctx: Context):
+        ctx.attempts_left = 0
+        note(ctx.hand_off(60)), os._exit(3)
+    """)
+    app.script("risky.enqueue()")
+    with app.worker():
+        assert app.dead()[0]["attempts"] == "1"
+    answer = app.script(f"router.complete({app.notes()[0]!r}, None)", code=1)
+    assert "UnknownJobError" in answer.stderr
+
+
+@pytest.mark.slow
 def test_a_job_that_keeps_the_gil_past_its_timeout_is_ended(app):
     app.script("hang.enqueue('hog'), quick.enqueue()")
     with app.worker():
@@ -126,6 +155,14 @@ def test_dev_survives_in_the_same_way(app, job, error):
     app.cli("dev", "--until-idle")
     assert [each["error"] for each in app.dead()] == [error]
     assert len(app.noted("pid")) == 1
+
+
+@pytest.mark.slow
+def test_dev_starts_nothing_in_an_interrupted_process_even_with_a_listener(app):
+    app.rewrite("    router.on('dead')(lambda event: note(f'pid {os.getpid()}'))")
+    app.script("hang.enqueue(), quick.enqueue()")
+    app.cli("dev", "--until-idle")
+    assert len(set(app.noted("pid"))) == 2
 
 
 @pytest.mark.slow

@@ -122,6 +122,32 @@ def test_health_is_bad_only_while_no_child_can_work(app):
         eventually(beat.exists)
 
 
+def test_a_process_that_waits_too_long_to_be_replaced_is_stuck(app):
+    app.script("wait.options(group='other').enqueue(), quick.enqueue_many([{}] * 2)")
+    with app.worker(concurrency=4, max_memory=1, stuck_after=1, health_file="beat"):
+        eventually((app.root / "beat").exists)
+        eventually(lambda: not (app.root / "beat").exists())
+        app.write("go", "")
+
+
+def test_timeouts_and_signals_work_while_nobody_reads_the_output(app):
+    app.rewrite("""
+    @router.job(timeout=0.2)
+    def chatter():
+        note(os.getpid()), print("x" * 10**6)
+    """)
+    app.script("chatter.enqueue()")
+    app.write("worker.yaml", "shutdown_timeout: 0")
+    command = [sys.executable, "-m", "joblane", "worker", "--config", "worker.yaml"]
+    with subprocess.Popen(command, cwd=app.root, env=app.env, stdout=subprocess.PIPE) as worker:
+        try:
+            eventually(lambda: app.notes() and not is_alive(app.notes()[0]))
+            worker.terminate()
+            assert worker.wait(20) == 0
+        finally:
+            worker.kill()
+
+
 def test_shutdown_on_in_one_process_stops_them_all(app):
     app.rewrite(router="Router([Queue('default', fifo=True)], shutdown_on=TimeoutError)")
     app.script("hang.enqueue()")

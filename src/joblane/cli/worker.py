@@ -17,6 +17,7 @@ from joblane.cli.worker_config import MAX_PROCESSES, Settings, read_settings
 from joblane.core.telemetry import Telemetry
 from joblane.deploy.project import Project
 from joblane.errors import ConfigurationError
+from joblane.supervision.aside import LoggerAside
 from joblane.supervision.supervisor import TICK, Supervisor
 from joblane.worker.health import Health, is_fresh
 from joblane.worker.worker import SIGNALS
@@ -52,25 +53,26 @@ def worker(project: Project, queues: tuple[str, ...], config: Path | None, **fla
     for number in SIGNALS:
         signal.signal(number, lambda number, _: signals.append(number))
     shared = {"app": project.app, "queues": queues, "file": config.name if config else ""}
-    # One process has the schedules, since without a table each would run every tick.
-    tops = [top, *[top.model_copy(update={"schedules": False})] * (top.processes - 1)]
-    places = [shared | {"top": each} for each in tops]
-    telemetry = worker_process.telemetry_for(top, Telemetry())
+    places = [shared | {"top": top, "is_first": place == 0} for place in range(top.processes)]
+    logger = LoggerAside(worker_process.telemetry_for(top, Telemetry()).logger)
     health = Health(
         top.health_file, port=top.health_port, host=top.health_host, stuck_after=top.stuck_after
     )
     supervisor = Supervisor(
-        worker_process.__name__, places, top.shutdown_timeout, telemetry, os.environ
+        worker_process.__name__, places, top.shutdown_timeout, Telemetry(logger), os.environ
     )
     try:
-        _supervise(supervisor, health, top, signals, telemetry.logger)
+        _supervise(supervisor, health, top, signals, logger)
     except OSError as error:
         raise ConfigurationError(f"The worker cannot go on: {error}.") from None
     finally:
         supervisor.kill()
+    code = 128 + signals[1] if len(signals) > 1 else int(supervisor.has_failed)
+    if not logger.has_caught_up(1):
+        os._exit(code)  # An orderly exit would wait to flush the output.
     if supervisor.problem:
         raise ConfigurationError(supervisor.problem)
-    raise SystemExit(int(supervisor.has_failed))
+    raise SystemExit(code)
 
 
 def _supervise(
@@ -97,8 +99,6 @@ def _supervise(
         health.beat(healthy())
         sleep(TICK)
     health.stop()
-    if len(signals) > 1:
-        raise SystemExit(128 + signals[1])
     logger.info("worker stopped")
 
 

@@ -22,8 +22,12 @@ def telemetry_for(top: Settings, usual: Telemetry) -> Telemetry:
     return telemetry
 
 
-def main(link: Link, app: str, queues: Sequence[str], file: str, top: Settings) -> None:
+def main(
+    link: Link, app: str, queues: Sequence[str], file: str, top: Settings, is_first: bool
+) -> None:
     router = Project(app).router
+    # Without a table to claim them in, every process would run every tick.
+    top.schedules = top.schedules and (is_first or router.system.optional_store is not None)
     config = WorkerConfig(router.registry, top, file)
     telemetry = telemetry_for(top, router.system.telemetry)
     with router.using(overrides=config.overrides, telemetry=telemetry, witness=link) as system:

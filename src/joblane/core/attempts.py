@@ -96,9 +96,6 @@ class Attempts:
             return Dead(error)
         return Retrying(error, self.retry.wait(self.number, self._system.chance()))
 
-    def allow(self, more: int) -> None:
-        self.allowed = self.number + more
-
     def note(self, **notes: Any) -> None:
         """Add to what is written if the message comes again.
 

@@ -35,6 +35,8 @@ class Holding:
     started: float = 0
     deadline: float = inf
     running: bool = False
+    #: The attempts that the job has allowed itself, if it has changed that.
+    allowed: int | None = None
     #: Whether its process has given it up for its timeout.
     overran: bool = False
     acknowledged: bool = False
@@ -94,7 +96,9 @@ async def _outcome(run: Run, holding: Holding) -> Outcome:
         await recall(run)
         if holding.started:
             attempts.resume()
-        if holding.suspicion and not holding.source:
+        if holding.allowed:
+            attempts.allowed = holding.allowed
+        if holding.suspicion and _cannot_run_alone(run):
             error = CrashError(f"The process ended while job {run.name!r} and others were running.")
         elif holding.suspicion:
             await attempts.suspect(holding.suspicion)
@@ -108,3 +112,9 @@ async def _outcome(run: Run, holding: Holding) -> Outcome:
     if isinstance(error, CrashError) and isinstance(outcome, Dead):
         return attempts.retry_or_die(error)
     return outcome
+
+
+def _cannot_run_alone(run: Run) -> bool:
+    """Only the table can mark a suspect. Without it, a job is forgiven two deliveries."""
+    forgiven = run.system.optional_store or run.delivery.receives <= 2
+    return not (run.delivery.source and forgiven)

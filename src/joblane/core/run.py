@@ -16,6 +16,7 @@ from joblane.core.calls import Courier, gather
 from joblane.core.delivery import Delivery
 from joblane.core.outcome import Dead, Outcome, Waiting, delay_of
 from joblane.core.system import System
+from joblane.core.witness import Witness
 from joblane.model.message import Fields
 from joblane.process.deadline import Watch
 
@@ -102,6 +103,11 @@ class Run:
     def logger(self) -> logging.LoggerAdapter[logging.Logger]:
         return _RunLogger(self)
 
+    @property
+    def _witness(self) -> Witness | None:
+        """Who is to hear of what the job does, for as long as it runs in this process."""
+        return None if self.watch.returned or self.watch.forked else self.system.witness
+
     def feature(self, kind: type[F]) -> F:
         """Return one of the run's features. If it had no such feature, it has from now on."""
         for feature in self.features:
@@ -121,11 +127,17 @@ class Run:
         for feature in self.features:
             feature.hear(kind, data)
 
+    def allow(self, more: int) -> None:
+        """Have so many attempts after this one."""
+        self.attempts.allowed = self.attempts.number + more
+        if witness := self._witness:
+            witness.allowed(self)
+
     def extend(self, seconds: float) -> None:
         """Have at least this long left, as far as the invocation allows."""
         self.watch.extend(monotonic() + seconds)
-        if self.system.witness and not (self.watch.returned or self.watch.forked):
-            self.system.witness.began(self)
+        if witness := self._witness:
+            witness.began(self)
         self.system.drive(self.renew())
 
     async def renew(self) -> None:

@@ -12,11 +12,12 @@ if TYPE_CHECKING:
 
 
 class Claim(NamedTuple):
-    """A lease on an item, in a form that any process can move the end of."""
+    """A run's hold on an item, in a form that any process can move the end of."""
 
     key: Key
     owner: str
-    #: Gets the item, the owner and the new end. It returns None if the lease is another's.
+    #: Gets the item, the owner and the new end. It returns None to leave the item.
+    #: The end is 0 once the run's process has ended.
     prolonged: Callable[[Value, str, float], Value | None]
 
     def until(self, end: float) -> Callable[[Value], Value | None]:
@@ -39,6 +40,9 @@ class Witness(Protocol):
 
     def began(self, run: Run) -> None:
         """Its job is about to be called, or its deadline has moved."""
+
+    def allowed(self, run: Run) -> None:
+        """Its job has changed how many attempts it has."""
 
     def returned(self, run: Run) -> None:
         """This raises `Abandoned` if the run is to be settled only after the process has ended."""

@@ -29,7 +29,7 @@ class RunContext(Context):
 
     @attempts_left.setter
     def attempts_left(self, value: int) -> None:
-        self._run.attempts.allow(count(value, "attempts_left", 0))
+        self._run.allow(count(value, "attempts_left", 0))
 
     @property
     def remaining(self) -> float:

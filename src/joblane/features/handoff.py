@@ -13,11 +13,12 @@ from joblane.core.calls import Call
 from joblane.core.failure import Failure, RecordedError, business_result, describe
 from joblane.core.feature import Feature, Grant, Needs
 from joblane.core.outcome import Away, Dead, Deferred, Outcome, is_away, replay
-from joblane.core.ports import Address, Value
+from joblane.core.ports import Address, Key, Value
 from joblane.core.results import storable
 from joblane.core.run import Run
 from joblane.core.system import System
 from joblane.core.table import Change
+from joblane.core.witness import Claim
 from joblane.errors import (
     BusinessError,
     JobFailedError,
@@ -60,6 +61,8 @@ class HandOff(Feature):
             system, token = self.system, new_id()
             until = system.clock.now() + seconds(timeout, "hand_off's timeout", 1, MAX_STAY - HOUR)
             record = {"job": self.run.name, "until": until}
+            if system.witness:
+                system.witness.claimed(self.run, Claim(_key(token), token, _void_at_the_end))
             system.drive(_update(system, token, lambda _: record, expected=False))
             self._token, self._until = token, until
         return self._token
@@ -89,6 +92,8 @@ class HandOff(Feature):
         return replay(value["answer"])
 
     async def secure(self, outcome: Outcome) -> None:
+        if self._token and self.system.witness:
+            self.system.witness.released(self.run)
         if self._token and is_away(outcome):
             self.run.attempts.note(token=self._token)
             self.urgent = True  # Only the history ties an answer to this message.
@@ -151,4 +156,13 @@ def _wake(system: System, value: Value) -> None:
 
 
 async def _update(system: System, token: str, change: Change, expected: bool = True) -> Value:
-    return await system.cell((f"handoff#{token}", "-")).update(change, RETENTION, expected)
+    return await system.cell(_key(token)).update(change, RETENTION, expected)
+
+
+def _void_at_the_end(value: Value, token: str, until: float) -> Value | None:
+    """A job that was ended with its process has failed, so an answer must not seem to count."""
+    return None if until else value | _LATE
+
+
+def _key(token: str) -> Key:
+    return f"handoff#{token}", "-"

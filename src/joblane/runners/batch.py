@@ -15,6 +15,7 @@ from joblane.core.lanes import Lanes
 from joblane.core.lifecycle import NO_TIME, Lifecycle, Terms, prepare
 from joblane.core.metrics import Tally
 from joblane.core.outcome import Outcome
+from joblane.core.perform import DONE
 from joblane.core.ports import answer_by
 from joblane.core.run import Run
 from joblane.core.system import System
@@ -167,7 +168,7 @@ class Batch:
                 lifecycle.live(run, terms)
                 if run.duration is not None:
                     self._pacing.note(run.delivery.name, run.duration)
-                if run.outcome is None and self._replaceable and run.ends_process:
+                if run.outcome is not DONE and self._replaceable and run.ends_process:
                     self._halted = True
             elif not lifecycle.rest():
                 return

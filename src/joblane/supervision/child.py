@@ -15,6 +15,7 @@ from time import monotonic, sleep, time
 from joblane.core.inquest import Holding
 from joblane.core.telemetry import Telemetry
 from joblane.process.threads import spawn
+from joblane.supervision import sessions
 from joblane.supervision.journal import Journal
 from joblane.supervision.link import Orders
 from joblane.supervision.ward import Ward
@@ -28,7 +29,7 @@ _IDLE_SILENCE, _STARTING = 5, 15
 
 
 class Child(Ward):
-    """It leads a process group, and nothing in that group outlives it."""
+    """It leads a session, and nothing in that session outlives it."""
 
     is_working = has_failed = is_suspended = False
     #: Why it takes no more work, and since when by the system's clock.
@@ -94,8 +95,7 @@ class Child(Ward):
             self.kill()
 
     def kill(self) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, signal.SIGKILL)
+        sessions.end(self.pid)
 
     def note_status(self, status: int) -> None:
         """Take in what `waitpid` has said of it."""
@@ -121,7 +121,7 @@ class Child(Ward):
         return f"was killed by {signal.Signals(-code).name if -code < 32 else f'signal {-code}'}"
 
     def bury(self) -> list[Holding]:
-        """Once it has ended: end the rest of its group, and return what it has left."""
+        """Once it has ended: end the rest of its session, and return what it has left."""
         self.kill()
         os.close(self._lifeline)
         self._listener.result()

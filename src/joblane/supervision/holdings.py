@@ -59,6 +59,9 @@ class Holdings:
         run.taken = run.running = True
         run.job, run.started, run.deadline = job, started, deadline
 
+    def allowed(self, key: int, attempts: int) -> None:
+        self._runs[key].allowed = attempts
+
     def returned(self, key: int) -> None:
         self._runs[key].running = False
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
 import os
 import pickle
@@ -17,6 +16,7 @@ from joblane.core.inquest import Holding
 from joblane.core.leases import RENEWED
 from joblane.core.run import Run
 from joblane.core.system import System
+from joblane.supervision import sessions
 from joblane.supervision.journal import Journal
 from joblane.supervision.reporter import Reporter
 
@@ -62,7 +62,7 @@ class Link(Reporter):
     def returned(self, run: Run) -> None:
         watch = run.watch
         if watch.stopped and not (watch.starved or watch.abandoned):
-            watch.interrupted |= _has_children()
+            watch.interrupted |= sessions.has_others(os.getpid())
             if watch.interrupted and self.on_interruption:
                 self.on_interruption(run)
         super().returned(run)
@@ -80,11 +80,3 @@ def _die_with_supervisor(lifeline: int) -> None:
         os.killpg(os.getpid(), signal.SIGKILL)
 
     threading.Thread(target=watch, name="joblane-lifeline", daemon=True).start()
-
-
-def _has_children() -> bool:
-    if hasattr(os, "waitid"):
-        with contextlib.suppress(ChildProcessError):
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            return True
-    return not hasattr(os, "waitid")

@@ -52,6 +52,9 @@ class Reporter:
     def began(self, run: Run) -> None:
         self.tell("began", id(run), run.delivery.name, run.started, run.watch.deadline)
 
+    def allowed(self, run: Run) -> None:
+        self.tell("allowed", id(run), run.attempts.allowed)
+
     def returned(self, run: Run) -> None:
         if not run.watch.abandoned:
             self.tell("returned", id(run))

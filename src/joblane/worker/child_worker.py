@@ -92,10 +92,10 @@ class ChildWorker(Worker):
         raise Abandoned
 
     def _give_up(self, run: Run) -> None:
-        run.logger.error("job is past its timeout, and will be ended with its process")
         self._link.tell("overran", id(run))
         self._given_up.add(run)
         self._retire("a job was past its timeout")
+        run.logger.error("job is past its timeout, and will be ended with its process")
 
     def _retire(self, reason: str) -> None:
         if not self.pool.closed:

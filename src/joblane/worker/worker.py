@@ -91,9 +91,8 @@ class Worker:
         if self.error or self._last_beat is None or self._stopped.is_set():
             return False
         patience = self._health.stuck_after
-        jammed = (
-            patience is not None and self.running >= pool.size and now - pool.last_start > patience
-        )
+        is_full = self.running >= (1 if pool.closed else pool.size)
+        jammed = patience is not None and is_full and now - pool.last_start > patience
         return now - self._last_beat < _SILENT and not (self._is_crippled or jammed)
 
     def start(self) -> None:
