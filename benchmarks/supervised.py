@@ -4,6 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+
+_stopping = threading.Lock()
 
 
 def run(app, *flags, **variables):
@@ -14,4 +17,5 @@ def run(app, *flags, **variables):
 
 
 def stop():
-    os.kill(os.getppid(), signal.SIGTERM)
+    if _stopping.acquire(blocking=False):  # A second signal would cut the worker short.
+        os.kill(os.getppid(), signal.SIGTERM)
