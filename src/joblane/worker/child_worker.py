@@ -8,7 +8,6 @@ import resource
 import sys
 from collections.abc import Iterable
 from concurrent.futures import Future
-from time import sleep
 from typing import Any
 
 from joblane.core.run import Run
@@ -53,13 +52,14 @@ class ChildWorker(Worker):
             if run.fatal is not None:
                 raise run.fatal
         if self._link.orders.only_settles:
-            return self._wind_down()
+            self._wind_down()
+            return
         super()._start()
         for holding in self._link.orders.estate:
             if holding.is_to_do:
                 with contextlib.suppress(WorkerStoppingError):  # Then the next process has it.
                     Intake(self.pool).submit_record(holding.record, Future())
-        return self._link.tell("working")
+        self._link.tell("working")
 
     @property
     def _is_crippled(self) -> bool:
@@ -107,7 +107,6 @@ class ChildWorker(Worker):
             left = self.pool.unsettled
             if self._given_up and all(run in self._given_up or run.watch.starved for run in left):
                 return False
-            sleep(TICK)
         return True
 
     def _abandon_jobs(self) -> None:

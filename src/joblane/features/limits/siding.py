@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections import deque
 from functools import cached_property, partial
-from typing import Any
 
 from joblane.core import receipts
 from joblane.core.outcome import Deferred, Outcome, Waiting, delay_of
@@ -65,9 +64,8 @@ class Siding(Proxy):
             has_ended = bool(value) and value.get("token") != own["token"]
             self._is_duplicate = not has_ended and value.get("copy") not in (None, own["copy"])
             return self._skip("duplicate") if has_ended or self._is_duplicate else None
-        if (index := value.get("recent", {}).get(self._message)) is not None and _has_left(
-            value, index
-        ):
+        index = value.get("recent", {}).get(self._message)
+        if index is not None and _has_left(value, index):
             return self._skip("duplicate")  # Running it now would undo those that came after it.
         return self._hide("it waits for its FIFO group") if "token" in value else None
 
@@ -89,7 +87,8 @@ class Siding(Proxy):
             last = value.get("last", 0) + 1
             recent = recent | {each: 0 for each in self._ended or () if each not in recent}
             recent = dict([*recent.items(), (self._message, last)][-2 * MAX_ENTRIES :])
-            head = {} if "token" in value else {"first": last, "token": number or self._number()}
+            token = number or next_number(self.system.clock)
+            head = {} if "token" in value else {"first": last, "token": token}
             return value | head | {"last": last, "recent": recent}
 
         value = await self._change(join)
@@ -114,9 +113,8 @@ class Siding(Proxy):
         return outcome
 
     async def commit(self, outcome: Outcome) -> None:
-        if (own := self._stands_for("siding")) and not (
-            self._is_duplicate or self._goes_on(outcome)
-        ):
+        own = self._stands_for("siding")
+        if own and not (self._is_duplicate or self._goes_on(outcome)):
             value = await self._pass(own["token"])
             await self._go_on(value)
             if own["index"] < value.get("first", 0):
@@ -170,10 +168,9 @@ class Siding(Proxy):
         def advance(value: Value) -> Value | None:
             if value.get("token") != token:
                 return None
-            rest = _without(value, "token", "called", "due", "place", "copy") | {
-                "first": value["first"] + 1
-            }
-            called = {"token": self._number(), "called": self.system.clock.now()}
+            rest = _without(value, "token", "called", "due", "place", "copy")
+            rest["first"] += 1
+            called = {"token": next_number(self.system.clock), "called": self.system.clock.now()}
             return rest | called if value["first"] < value["last"] else rest
 
         return await self._change(advance)
@@ -199,9 +196,6 @@ class Siding(Proxy):
 
         return await self._cell.update(change, lifetime, expected=True)
 
-    def _number(self) -> str:
-        return next_number(self.system.clock)
-
     def _key(self, index: int) -> Key:
         return f"{KEPT}siding#{self._name}", f"{index:012d}"
 
@@ -217,8 +211,8 @@ class Siding(Proxy):
         return (self._stands_for("siding") or {}).get("siding")
 
     @property
-    def _message(self) -> Any:
-        return self.run.delivery.record["messageId"]
+    def _message(self) -> str:
+        return str(self.run.delivery.record["messageId"])
 
 
 def _has_left(value: Value, index: int) -> bool:
