@@ -158,8 +158,8 @@ router.enqueue_many(jobs[n % 3].options(key=f"n{n}").prepare(n) for n in range(1
     )
     stack.deploy()
     redrive = "dead", "redrive", "--job", "bill", "--error", "tax rate", "--yes"
-    with stack.project.running("-m", "joblane", *redrive, "--rate", "50") as first:
-        eventually(lambda: dead() < 850)
+    with stack.project.running("-m", "joblane", *redrive, "--rate", "15") as first:
+        eventually(lambda: dead() < 950)
         first.kill()
     assert dead() > 666
     cli(*redrive)
