@@ -38,9 +38,10 @@ def serve(link: Link, app: str, anchor: int, tracebacks: bool, queue: str) -> No
         source, handler = Address(system.registry.queue(queue)), Handler(system)
         specs = [spec for spec in system.registry.jobs.values() if spec.queue == queue]
         ticker = Ticker(specs, system.stage, link.orders.since or time.time(), anchor)
-        link.tell("working")
         while not (stopping or link.orders.only_settles):
+            now = time.time()
             ticker.send_due(system)
+            link.ticked(now)
             if records := system.backend.receive(source, source.queue.batch_size, wait=0.1):
                 handler.run_records(records, source=source).delete_acknowledged()
     link.tell("leaving")

@@ -49,4 +49,7 @@ class Witness(Protocol):
 
     def settled(self, run: Run) -> None: ...
 
+    def ticked(self, until: float) -> None:
+        """The schedules' ticks up to this time, by the system's clock, have all been taken."""
+
     def deleted(self, runs: Iterable[Run]) -> None: ...

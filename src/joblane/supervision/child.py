@@ -10,7 +10,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from math import inf
-from time import monotonic, sleep, time
+from time import monotonic, sleep
 
 from joblane.core.inquest import Holding
 from joblane.core.telemetry import Telemetry
@@ -32,9 +32,8 @@ class Child(Ward):
     """It leads a session, and nothing in that session outlives it."""
 
     is_working = has_failed = is_suspended = False
-    #: Why it takes no more work, and since when by the system's clock.
+    #: Why it takes no more work.
     reason: str | None = None
-    idle_since: float | None = None
     _ends_on_purpose = False
     _jobs_end_by = inf
 
@@ -125,7 +124,6 @@ class Child(Ward):
         self.kill()
         os.close(self._lifeline)
         self._listener.result()
-        self.idle_since = self.idle_since or time() - self.silence
         if self.environment is None:
             return [*self.orders.estate]
         return self.holdings.estate(self.crash, self.silence)
@@ -138,7 +136,7 @@ class Child(Ward):
         self.is_working = True
 
     def retiring(self, reason: str) -> None:
-        self.reason, self.idle_since = reason, time()
+        self.reason = reason
 
     def failed(self) -> None:
         self.has_failed = True

@@ -29,7 +29,7 @@ class Orders(NamedTuple):
     estate: Sequence[Holding] = ()
     #: For how many seconds at a time that one hid its messages.
     visibility: float = RENEWED
-    #: When that one stopped taking work, by the system's clock.
+    #: Up to when that one took the ticks of its schedules.
     since: float | None = None
     #: How many seconds that one took to load the application.
     loading: float = 0

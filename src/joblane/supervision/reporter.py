@@ -65,5 +65,8 @@ class Reporter:
         elif run.delivery.source or run.outcome is not STOPPING:  # No queue would keep it.
             self.tell("gone", [id(run)])
 
+    def ticked(self, until: float) -> None:
+        self.tell("ticked", until)
+
     def deleted(self, runs: Iterable[Run]) -> None:
         self.tell("gone", [*map(id, runs)])

@@ -95,7 +95,7 @@ class Supervisor:
             self._judge(place, child)
         ends = self.is_stopping or self.has_failed or child.has_failed
         if not ends or (estate and not (self.problem or orders.only_settles)):
-            since = child.idle_since if child.is_working else orders.since
+            since = child.ticked_until or orders.since
             orders = orders._replace(
                 estate=estate, visibility=child.holdings.visibility, since=since, only_settles=ends
             )

@@ -29,6 +29,8 @@ _SHORT = 10
 class Ward:
     #: Its variables once the application had loaded, which may have set some.
     environment: Mapping[str, str] | None = None
+    #: Up to when it has taken the ticks of its schedules.
+    ticked_until: float | None = None
     _is_well = True
 
     def __init__(self, journal: Journal, visibility: float, telemetry: Telemetry) -> None:
@@ -68,6 +70,9 @@ class Ward:
 
     def loaded(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
+
+    def ticked(self, until: float) -> None:
+        self.ticked_until = until
 
     def beat(self, is_well: bool) -> None:
         self._is_well = is_well

@@ -54,11 +54,11 @@ class ChildWorker(Worker):
         if self._link.orders.only_settles:
             self._wind_down()
             return
-        super()._start()
         for holding in self._link.orders.estate:
             if holding.is_to_do:
                 with contextlib.suppress(WorkerStoppingError):  # Then the next process has it.
                     Intake(self.pool).submit_record(holding.record, Future())
+        super()._start()
         self._link.tell("working")
 
     @property

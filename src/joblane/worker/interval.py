@@ -77,9 +77,14 @@ class IntervalSource:
         clock = self._system.clock
         specs = self._router.registry.jobs.values()
         staged = any(table.stages for spec in specs for table in spec.timetables)
-        ticker = Ticker(specs, self._system.stage if staged else None, self._since or clock.now())
-        while ticker.next and not self._stopped.wait(min(max(ticker.next - clock.now(), 0), 10)):
-            for spec, tick in ticker.due(clock.now()):
+        until = self._since or clock.now()
+        ticker = Ticker(specs, self._system.stage if staged else None, until)
+        while ticker.next:
+            if self._system.witness:
+                self._system.witness.ticked(until)
+            if self._stopped.wait(min(max(ticker.next - clock.now(), 0), 10)):
+                return
+            for spec, tick in ticker.due(until := clock.now()):
                 turn = (spec.name, tick["schedule"])
                 if (
                     spec.options["overlap"] == "allow" or self._is_free(turn, spec.name)
