@@ -29,7 +29,18 @@ def whereabouts(run: Run) -> list[str]:
 async def wake(system: System, where: Sequence[str], seconds: int) -> bool:
     """Have a hidden message come in so many seconds. Return False if it is no longer there."""
     queue = system.registry.queues.get(where[0])
-    return bool(queue and await Merged(_wake, system, Address(queue), item=(where[1], seconds)))
+    return bool(
+        queue and await Merged(set_visibility, system, Address(queue), item=(where[1], seconds))
+    )
+
+
+def set_visibility(system: System, source: Address, changes: list[tuple[str, int]]) -> list[Any]:
+    """Hide messages that have no run here. For each, return whether it is there, or an error."""
+    results: list[Any] = [True] * len(changes)
+    for start in range(0, len(changes), MAX_ENTRIES):
+        for index, why in system.backend.hide(source, changes[start : start + MAX_ENTRIES]).items():
+            results[start + index] = BackendError(why.reason) if why.retryable else False
+    return results
 
 
 def hide(runs: Sequence[Run], seconds: int | None = None) -> list[Run]:
@@ -64,14 +75,6 @@ def delete(runs: Sequence[Run]) -> list[Run]:
         return rejected
 
     return _in_batches(runs, call, "a settled message could not be deleted, and may come again")
-
-
-def _wake(system: System, source: Address, changes: list[tuple[str, int]]) -> list[Any]:
-    results: list[Any] = [True] * len(changes)
-    for start in range(0, len(changes), MAX_ENTRIES):
-        for index, why in system.backend.hide(source, changes[start : start + MAX_ENTRIES]).items():
-            results[start + index] = BackendError(why.reason) if why.retryable else False
-    return results
 
 
 def _tell(_: Address, runs: Sequence[Run]) -> list[None]:

@@ -41,11 +41,9 @@ class Child(Ward):
         self, module: str, orders: Orders, environment: Mapping[str, str], telemetry: Telemetry
     ) -> None:
         self.orders, self.born = orders, monotonic()
-        journal, (given, giving), (lifeline, self._lifeline) = (
-            Journal.create(),
-            os.pipe(),
-            os.pipe(),
-        )
+        journal = Journal.create()
+        given, giving = os.pipe()
+        lifeline, self._lifeline = os.pipe()
         super().__init__(Journal(journal), orders.visibility, telemetry)
         descriptors = (journal, given, lifeline)
         self._process = subprocess.Popen(
@@ -61,11 +59,10 @@ class Child(Ward):
 
     def can_work(self, stuck_after: float | None) -> bool:
         """A job may hold the GIL for as long as it may run."""
-        if self.is_suspended or self.environment is None:
-            return (
-                not self.is_suspended
-                and monotonic() - self.born < _STARTING + 2 * self.orders.loading
-            )
+        if self.is_suspended:
+            return False
+        if not self.has_loaded:
+            return monotonic() - self.born < _STARTING + 2 * self.orders.loading
         if self.holdings.running and self.silence > _FROZEN:
             return self.silence < (stuck_after or inf)
         return self._is_well and self.silence < _IDLE_SILENCE
@@ -124,7 +121,7 @@ class Child(Ward):
         self.kill()
         os.close(self._lifeline)
         self._listener.result()
-        if self.environment is None:
+        if not self.has_loaded:
             return [*self.orders.estate]
         return self.holdings.estate(self.crash, self.silence)
 

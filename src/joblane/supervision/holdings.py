@@ -23,8 +23,8 @@ class Holdings:
         #: The shortest time for which it hides a message, and the queue that it last read.
         self.visibility = visibility
         self.source: Address | None = None
-        #: When a job last began, by the monotonic clock.
-        self.last_start: float | None = None
+        #: Whether any job has been called there.
+        self.has_begun = False
 
     @property
     def running(self) -> list[Holding]:
@@ -55,8 +55,8 @@ class Holdings:
         self._runs[key].claims = []
 
     def began(self, key: int, job: str, started: float, deadline: float) -> None:
-        run, self.last_start = self._runs[key], monotonic()
-        run.taken = run.running = True
+        run = self._runs[key]
+        run.taken = run.running = self.has_begun = True
         run.job, run.started, run.deadline = job, started, deadline
 
     def allowed(self, key: int, attempts: int) -> None:

@@ -88,7 +88,6 @@ class Supervisor:
 
     def _replace(self, place: int, child: Child) -> None:
         estate, orders = child.bury(), child.orders
-        os.environ.update(child.environment or {})  # They say where its estate is.
         del self._children[place]
         self._report(child, estate)
         if not self.is_stopping:
@@ -104,7 +103,7 @@ class Supervisor:
                 heir.allow(_SETTLING)
 
     def _report(self, child: Child, estate: Sequence[Holding]) -> None:
-        if child.environment is None or (self.is_stopping and not (estate and child.crash)):
+        if not child.has_loaded or (self.is_stopping and not (estate and child.crash)):
             return
         logger = self._telemetry.logger
         reason = f"it {child.crash}" if child.crash else child.reason
@@ -115,11 +114,10 @@ class Supervisor:
 
     def _judge(self, place: int, child: Child) -> None:
         """Give up on children that cannot start. One that is killed may just be unlucky."""
-        has_loaded = child.environment is not None
-        early = not has_loaded or monotonic() - child.born < _EARLY
-        in_vain = early and child.crash and child.holdings.last_start is None
+        early = not child.has_loaded or monotonic() - child.born < _EARLY
+        in_vain = early and child.crash and not child.holdings.has_begun
         self._early_deaths[place] = self._early_deaths[place] + 1 if in_vain else 0
-        refused = not has_loaded and (child.code or 0) >= 0
+        refused = not child.has_loaded and (child.code or 0) >= 0
         if refused or self._early_deaths[place] == _EARLY_DEATHS:
             times = "" if refused else f", as did the {_EARLY_DEATHS - 1} before it"
             self.problem = f"A worker process could not start: it {child.crash}{times}."

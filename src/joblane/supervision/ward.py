@@ -8,13 +8,12 @@ from concurrent.futures import Future
 from functools import cache
 from time import monotonic, sleep, time
 
-from joblane.core import inquest
+from joblane.core import inquest, receipts
 from joblane.core.calls import gather
 from joblane.core.inquest import Holding
 from joblane.core.leases import RENEWED
 from joblane.core.system import System
 from joblane.core.telemetry import Telemetry
-from joblane.model.queue import MAX_ENTRIES
 from joblane.process.threads import spawn
 from joblane.router import Router
 from joblane.supervision.holdings import Holdings
@@ -27,8 +26,7 @@ _SHORT = 10
 
 
 class Ward:
-    #: Its variables once the application had loaded, which may have set some.
-    environment: Mapping[str, str] | None = None
+    has_loaded = False
     #: Up to when it has taken the ticks of its schedules.
     ticked_until: float | None = None
     _is_well = True
@@ -61,7 +59,7 @@ class Ward:
         holdings = self.holdings
         if holdings.source and holdings.visibility < _SHORT and not self._is_prepared:
             self._is_prepared = True
-            spawn(lambda source: self._connect().backend.depth(source), holdings.source)
+            spawn(lambda source: _system(self._telemetry).backend.depth(source), holdings.source)
         # A worker leaves no message with much less than half of its visibility.
         if self.silence < holdings.visibility / 6 or not (unattended := self._unattended()):
             self._keeping = None
@@ -69,7 +67,8 @@ class Ward:
             self._keeping = spawn(self._keep, unattended), monotonic()
 
     def loaded(self, environment: Mapping[str, str]) -> None:
-        self.environment = environment
+        os.environ.update(environment)  # The application may have set those that name its queues.
+        self.has_loaded = True
 
     def ticked(self, until: float) -> None:
         self.ticked_until = until
@@ -88,24 +87,16 @@ class Ward:
 
     def _keep(self, holdings: Sequence[Holding]) -> bool:
         try:
-            system = self._connect()
+            system = _system(self._telemetry)
             for source in {each.source for each in holdings if each.source}:
-                receipts = [
-                    each.record["receiptHandle"] for each in holdings if each.source == source
-                ]
-                for start in range(0, len(receipts), MAX_ENTRIES):
-                    some = receipts[start : start + MAX_ENTRIES]
-                    system.backend.hide(source, [(receipt, RENEWED) for receipt in some])
+                own = (each.record["receiptHandle"] for each in holdings if each.source == source)
+                receipts.set_visibility(system, source, [(receipt, RENEWED) for receipt in own])
             until = time() + RENEWED
             system.drive(gather(inquest.prolong(system, each, until) for each in holdings))
         except Exception as error:
             self._telemetry.fault("a frozen process's messages could not be kept", error)
             return False
         return True
-
-    def _connect(self) -> System:
-        os.environ.update(self.environment or {})
-        return _system(self._telemetry)
 
 
 @cache
