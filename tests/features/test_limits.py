@@ -77,10 +77,10 @@ def test_a_backlog_starts_in_order_as_soon_as_the_rate_allows(
 @pytest.mark.parametrize("queue", ["default", "orders"])
 def test_a_long_line_is_not_in_the_queue(router, box, limited, queue):
     call = limited(Limit(rate=1, per=60), queue=queue)
-    router.enqueue_many(call.options(group=str(n)).prepare(n) for n in range(100))
+    router.enqueue_many(call.options(group=str(n)).prepare(n) for n in range(200))
     box.drain()
     assert sum(router.system.backend.depth(source(router, queue))) == 2
-    assert [each.data["n"] for each in box.enqueued("Call")] == [*range(1, 100)]
+    assert [each.data["n"] for each in box.enqueued("Call")] == [*range(1, 200)]
 
 
 @pytest.mark.parametrize("queue", ["default", "orders"])

@@ -402,7 +402,8 @@ async def _pass_on(run: Run, outcome: Finished | Skipped) -> tuple[Outcome, bool
             # So that a redelivery passes it on without running the job again.
             writing = run.attempts.write(run.attempts.number - 1, result=result)
             await run.logging_failure("the result could not be written down", writing)
-        return Deferred("the result could not be passed on", _soon(run), result=result), False
+        wait = _soon(run, longest=900)
+        return Deferred("the result could not be passed on", wait, result=result), False
     return outcome, True
 
 
@@ -448,9 +449,9 @@ async def _put_back(run: Run, outcome: Waiting) -> tuple[Outcome, bool]:
         return Failed(error), False
 
 
-def _soon(run: Run) -> float:
+def _soon(run: Run, longest: float = 300) -> float:
     """Return how long a message waits after a call has failed."""
-    return min(5 * run.delivery.receives, 300)
+    return min(5 * run.delivery.receives, longest)
 
 
 async def _commit(run: Run, outcome: Outcome) -> None:
